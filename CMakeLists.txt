@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.18)
+project(tfrio LANGUAGES CXX)
+
+option(TFRIO_PYTHON "Build the Python module" ON)
+option(TFRIO_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${TFRIO_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
+add_library(tfrio_core STATIC ${core_sources})
+target_include_directories(tfrio_core PUBLIC cpp)
+target_link_libraries(tfrio_core PUBLIC Threads::Threads)
+
+if(TFRIO_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  target_link_libraries(_core PRIVATE tfrio_core)
+  install(TARGETS _core DESTINATION tfrio)
+endif()

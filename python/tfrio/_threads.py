@@ -1,0 +1,158 @@
+"""Python threads that work ahead of a consumer, and end with it."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def thread_count(threads: int | None) -> int:
+    """Check a `threads` argument. The default is the cores that we may use, up to 8."""
+    if threads is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(cores or 1, 8)
+    if threads < 0:
+        raise ValueError(f"threads must not be negative, got {threads}")
+    return max(threads, 1)
+
+
+def refuse_forked(owner_pid: int) -> None:
+    if os.getpid() != owner_pid:
+        raise RuntimeError("this iterator began in the parent process; make a new one after fork")
+
+
+class _Slot:
+    __slots__ = ("done", "error", "value")
+
+    def __init__(self) -> None:
+        self.done = False
+        self.error: BaseException | None = None
+        self.value: Any = None
+
+
+class _Work:
+    """What the threads share. It never refers to its `ReadAhead`, so dropping that ends them."""
+
+    def __init__(self, items: Iterator[Any], function: Callable[[Any], Any] | None, depth: int):
+        self.items = items
+        self.function = function
+        self.depth = depth
+        self.slots: deque[_Slot] = deque()
+        self.changed = threading.Condition()
+        self.pulling = threading.Lock()
+        self.exhausted = False
+        self.stopped = False
+        self.pid = os.getpid()
+        self.threads: list[threading.Thread] = []
+
+    def run(self) -> None:
+        while self._fill_one():
+            pass
+
+    def _fill_one(self) -> bool:
+        slot = _Slot()
+        with self.pulling:
+            with self.changed:
+                self.changed.wait_for(lambda: self.stopped or len(self.slots) < self.depth)
+                if self.stopped or self.exhausted:
+                    return False
+                self.slots.append(slot)
+            try:
+                slot.value = next(self.items)
+            except BaseException as error:
+                slot.error = error
+                self.exhausted = True
+        if slot.error is None and self.function is not None:
+            try:
+                slot.value = self.function(slot.value)
+            except StopIteration as error:  # It would pass for the end of the data.
+                slot.error = RuntimeError("a function run on the threads raised StopIteration")
+                slot.error.__cause__ = error
+            except BaseException as error:
+                slot.error = error
+        with self.changed:
+            slot.done = True
+            self.changed.notify_all()
+        return True
+
+    def stop(self) -> None:
+        if os.getpid() != self.pid:
+            return
+        with self.changed:
+            self.stopped = True
+            self.slots.clear()
+            self.changed.notify_all()
+        if threading.current_thread() in self.threads:
+            return
+        for thread in self.threads:
+            thread.join()
+        if close := getattr(self.items, "close", None):
+            close()
+
+
+_live: weakref.WeakSet[_Work] = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for work in list(_live):
+        work.stop()
+
+
+class ReadAhead(Generic[U]):
+    """`map(function, items)` in order, computed by `threads` threads, at most `depth` ahead.
+
+    `items` is advanced on the threads, one at a time. An exception comes out in its place in the
+    order, and ends the iteration. Closing or dropping the iterator joins the threads.
+    """
+
+    def __init__(
+        self,
+        items: Iterable[T],
+        function: Callable[[T], U] | None = None,
+        *,
+        threads: int = 1,
+        depth: int = 2,
+    ) -> None:
+        self._work = work = _Work(iter(items), function, depth)
+        _live.add(work)
+        for _ in range(threads):
+            thread = threading.Thread(target=work.run, name="tfrio", daemon=True)
+            thread.start()
+            work.threads.append(thread)
+
+    def __iter__(self) -> ReadAhead[U]:
+        return self
+
+    def ready(self) -> bool:
+        """Whether `next` would return without waiting."""
+        slots = self._work.slots
+        return bool(slots) and slots[0].done
+
+    def __next__(self) -> U:
+        work = self._work
+        refuse_forked(work.pid)
+        with work.changed:
+            work.changed.wait_for(lambda: work.stopped or self.ready())
+            if work.stopped:
+                raise StopIteration
+            slot = work.slots.popleft()
+            work.changed.notify_all()
+        if slot.error is not None:
+            self.close()
+            raise slot.error
+        value: U = slot.value
+        return value
+
+    def close(self) -> None:
+        self._work.stop()
+
+    __del__ = close
