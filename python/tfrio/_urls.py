@@ -1,0 +1,87 @@
+"""URLs as text: taking them apart, and keeping their credentials out of everything shown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_URL = re.compile(r"(?:[a-z][a-z0-9]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_HTTP = re.compile(r"https?://", re.IGNORECASE)
+_CHAIN = re.compile(r"::(?=[a-z][a-z0-9+.-]+://)", re.IGNORECASE)
+# A password may hold a slash, but "host:80/name@4" has none. "abfs://container@account" has no
+# credential at all.
+_USER = re.compile(r"(?<=://)(?!\[)([^/:\s]*:(?!\d+/)[^@\s]*(?:@[^/@\s]*)*)@")
+_HTTP_USER = re.compile(r"(https?://)([^/?\s]*)@", re.IGNORECASE)
+_QUERY = re.compile(r"\?([^\s'\"?/=]*=[^\s'\"]*)")
+_HTTP_QUERY = re.compile(r"(https?://[^\s?#]*)[?#][^\s'\"]*", re.IGNORECASE)
+# The parameters with which S3, CloudFront, Cloud Storage and Azure sign a URL.
+_SIGNING = re.compile(
+    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
+    r"|access_token|sig|s[eprstv]|spr|sip|srt|sk[a-z]+",
+    re.IGNORECASE,
+)
+_PLACE_OPTIONS = ("account_name", "endpoint_url", "host", "port")
+_PLAIN_OPTIONS = (*_PLACE_OPTIONS, "region_name", "mode", "addressing_style")
+
+
+def is_url(path: object) -> bool:
+    """Whether `path` names a file that is reached through fsspec."""
+    return isinstance(path, str) and bool(_URL.match(path)) and not path.startswith("file://")
+
+
+def is_http(url: str) -> bool:
+    return bool(_HTTP.match(url))
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """The part that ends in the file's path, and the rest: a query, or the URL of an archive."""
+    found = re.search("[?#]", url) if is_http(url) else _CHAIN.search(url, url.index("://"))
+    return (url[: found.start()], url[found.start() :]) if found else (url, "")
+
+
+def beside(url: str, relative: str) -> str:
+    """The URL of `relative` in the folder that holds `url`."""
+    path, rest = split_url(url)
+    return f"{path.rpartition('/')[0]}/{relative}{rest}"
+
+
+def public(text: str) -> str:
+    """A URL, or a message that quotes some, without user, password or query."""
+    text = _HTTP_USER.sub(r"\1", _USER.sub("", text))
+    return _QUERY.sub("", _HTTP_QUERY.sub(r"\1", text))
+
+
+def scrub(message: str, url: str, options: Mapping[str, Any]) -> str:
+    """Another library's `message` about `url`, without the credentials that we gave it."""
+    secrets = list(_secret_options(options))
+    secrets += [user.partition(":")[2] for user in _USER.findall(url)]
+    for query in _QUERY.findall(url):
+        secrets += [pair.partition("=")[2] for pair in query.split("&")]
+    message = public(message)
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= 6:  # Anything shorter would match ordinary words.
+            message = message.replace(secret, "***")
+    return message
+
+
+def _secret_options(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secret_options(value)
+        elif isinstance(value, str) and name not in _PLAIN_OPTIONS:
+            yield from (value, value.rpartition(" ")[2])  # As in "Bearer TOKEN".
+
+
+def identity(url: str, options: Mapping[str, Any]) -> str:
+    """What tells this object from any other. It stays the same when the credentials change."""
+    import hashlib
+
+    options = {**options.get("client_kwargs", {}), **options}
+    places = [public(str(options[name])) for name in _PLACE_OPTIONS if options.get(name)]
+    pairs = url.partition("?")[2].split("&")
+    # Any other parameter may choose the file, so it counts, but only through a digest.
+    choosing = sorted(p for p in pairs if p and not _SIGNING.fullmatch(p.partition("=")[0]))
+    if choosing:
+        places.append(hashlib.sha256("&".join(choosing).encode()).hexdigest())
+    return " ".join([public(url), *places])
