@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import re
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 
 from ._errors import TFRecordError
 from ._sources import LocalFile, Options, Pipe, Source, from_file_object, local_name
+from ._threads import ReadAhead
 from ._urls import is_url, public, split_url
 
 __all__ = ["SHARD", "expand", "is_url"]
@@ -20,6 +22,7 @@ __all__ = ["SHARD", "expand", "is_url"]
 SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<suffix>(?:\..*)?)")
 _SHARD_SET = re.compile(r"(?P<stem>.+)@(?P<count>[1-9]\d{0,6})(?P<suffix>(?:\.[^@]*)?)")
 _COMPRESSION_SUFFIXES = (".gz", ".zlib")
+_LOOKUPS_IN_FLIGHT = 8
 _WILDCARD = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(
     r"\..*|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)|.*_\$folder\$"
@@ -31,6 +34,8 @@ _NOT_DATA = re.compile(
 
 class Tree(Protocol):
     """A file system, as far as finding files goes. A folder is "" or ends in a slash."""
+
+    lists_every_file: bool  # A web server's page for a folder need not.
 
     def find(self, path: str) -> Source | bool:
         """The file at `path`; otherwise whether a folder is there."""
@@ -45,6 +50,8 @@ class Tree(Protocol):
 
 
 class _LocalTree:
+    lists_every_file = True
+
     def find(self, path: str) -> Source | bool:
         try:
             mode = os.stat(path).st_mode
@@ -82,7 +89,11 @@ def expand(paths: Any, storage_options: Options = None) -> list[Source]:
     if not items:
         raise FileNotFoundError(errno.ENOENT, "The list of paths is empty")
     finder = _Finder(storage_options)
-    return [source for item in items for source in finder.sources(item)]
+    if len(items) < _LOOKUPS_IN_FLIGHT or not all(map(is_url, items)):
+        return [source for item in items for source in finder.sources(item)]
+    found = ReadAhead(items, finder.sources, threads=_LOOKUPS_IN_FLIGHT, depth=_LOOKUPS_IN_FLIGHT)
+    with contextlib.closing(found):
+        return [source for sources in found for source in sources]
 
 
 class _Finder:
@@ -101,11 +112,17 @@ class _Finder:
         if not isinstance(item, (str, bytes, os.PathLike)):
             raise TypeError(f"a path must be a str, a PathLike or a file object, got {item!r}")
         tree, path = self._tree(os.fsdecode(item))
-        found = tree.find(path)
+        shard_set = _SHARD_SET.fullmatch(_split(path)[1])
+        try:
+            found = tree.find(path)
+        except PermissionError:  # To those who may not list, S3 says this of a missing key too.
+            if not shard_set and not _WILDCARD.search(path):
+                raise
+            found = False
         if isinstance(found, Source):
             self._refuse_unpublished(tree, [path])
             return [found]
-        if not found and (shard_set := _SHARD_SET.fullmatch(_split(path)[1])):
+        if shard_set and not found:
             names = self._shards(tree, _split(path)[0], shard_set)
         else:
             names = self._matches(tree, path, is_folder=found)
@@ -118,9 +135,7 @@ class _Finder:
 
         path, rest = split_url(name)
         server = (*path.split("/")[:3], rest)
-        if server not in self._trees:
-            self._trees[server] = RemoteTree(name, self._options)
-        return self._trees[server], path
+        return self._trees.setdefault(server, RemoteTree(name, self._options)), path
 
     def _matches(self, tree: Tree, path: str, is_folder: bool) -> list[str]:
         if is_folder:
@@ -147,7 +162,7 @@ class _Finder:
         spellings = [(stem, suffix)]
         if not suffix:
             spellings += [(stem.removesuffix(end), end) for end in _COMPRESSION_SUFFIXES]
-        entries = tree.entries(folder)
+        entries = tree.entries(folder) if tree.lists_every_file else None
         best: tuple[list[str], list[str]] | None = None
         for start, end in spellings:
             for width in sorted({5, max(5, len(str(count)))}):
@@ -205,9 +220,10 @@ def _not_found(message: str, path: str) -> FileNotFoundError:
 def _shard_hint(tree: Tree, path: str) -> str:
     folder, name = _split(path)
     try:
-        shards = filter(None, map(SHARD.fullmatch, tree.entries(folder) or ()))
+        entries = tree.entries(folder) if tree.lists_every_file else None
     except OSError:
         return ""
+    shards = filter(None, map(SHARD.fullmatch, entries or ()))
     shard = next((s for s in shards if name in (s["stem"], s["stem"] + s["suffix"])), None)
     return f" (for its shards, use '{name}@{int(shard['count'])}')" if shard else ""
 
@@ -230,17 +246,16 @@ def _glob(tree: Tree, folder: str, patterns: list[str]) -> Iterator[str]:
     if pattern == "**":
         yield from _glob(tree, folder, deeper)
         deeper, pattern = patterns, "*"
-    if pattern in entries and pattern != "*":
-        names = [pattern]
-    else:
-        names = fnmatch.filter(entries, pattern)
-    for name in names:
+    is_literal = pattern in entries and pattern != "*"
+    for name in [pattern] if is_literal else fnmatch.filter(entries, pattern):
         if not deeper:
             yield folder + name + "/" * entries[name]
-        elif entries[name] and (name == pattern or not name.startswith((".", "_temporary"))):
-            # As in a shell, "**" does not follow links, which could list a file many times.
-            if patterns[0] != "**" or not os.path.islink(folder + name):
-                yield from _glob(tree, f"{folder}{name}/", deeper)
+            continue
+        is_hidden = not is_literal and name.startswith((".", "_temporary"))
+        # As in a shell, "**" does not follow links, which could list a file many times.
+        is_link = patterns[0] == "**" and os.path.islink(folder + name)
+        if entries[name] and not is_hidden and not is_link:
+            yield from _glob(tree, f"{folder}{name}/", deeper)
 
 
 def _check_shard_sets(paths: list[str]) -> None:

@@ -258,9 +258,9 @@ def write_atomically(
 ) -> None:
     """Make a file that holds `data`, and its folders. No one sees a part of it."""
     if is_url(path_or_url):
-        from ._stores import Store
+        from ._remote import Server
 
-        Store.of(str(path_or_url), storage_options).write(str(path_or_url), bytes(data))
+        Server(str(path_or_url), storage_options).write(str(path_or_url), bytes(data))
         return
     path = local_name(path_or_url)
     folder, name = os.path.split(path)
