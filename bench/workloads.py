@@ -1,0 +1,114 @@
+"""The data sets: seeded, generated once into the cache folder, and written without tfrio."""
+
+from __future__ import annotations
+
+import fcntl
+import gzip
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from environments import interpreter
+from harness import BENCH, cache_folder
+
+# Part of the cached files' path: raise it when `generate.py` changes what it writes.
+GENERATION = 1
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`columns` gives the shape and dtype of each key that a `FixedLenFeature` reads."""
+
+    name: str
+    records: int
+    batch: int
+    columns: dict[str, tuple[tuple[int, ...], str]] = field(default_factory=dict)
+    gzip_of: Workload | None = None
+
+    @property
+    def path(self) -> str:
+        suffix = ".tfrecord.gz" if self.gzip_of else ".tfrecord"
+        return str(cache_folder(f"data-{GENERATION}") / f"{self.name}{suffix}")
+
+    @property
+    def text_index(self) -> str:
+        """The `offset size` lines that DALI and the `tfrecord` package need."""
+        return f"{self.path}.idx"
+
+    def prepare(self) -> None:
+        with open(f"{self.path}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.path.exists(self.path):
+                return
+            print(f"generating {self.path}", file=sys.stderr)
+            partial = f"{self.path}.partial"
+            if self.gzip_of:
+                self.gzip_of.prepare()
+                with open(self.gzip_of.path, "rb") as raw, gzip.open(partial, "wb", 6) as packed:
+                    shutil.copyfileobj(raw, packed, 1 << 20)
+            else:
+                command = [interpreter("crc32c"), BENCH / "generate.py", self.name, partial]
+                subprocess.run(command, check=True)
+            Path(partial).rename(self.path)
+
+    def features(self, module: Any = None) -> dict[str, Any]:
+        """The spec, from the classes of `tfrio`, or of `tf.io` if that is given."""
+        if module is None:
+            import tfrio as module
+
+        bytes_type = bytes if module.__name__ == "tfrio" else "string"
+        features = {}
+        for key, (shape, dtype) in self.columns.items():
+            default = np.dtype(dtype).type(0) if self.name == "tabular-mixed" else None
+            dtype = bytes_type if dtype == "bytes" else dtype
+            features[key] = module.FixedLenFeature(shape, dtype, default)
+        if self.name == "sparse":
+            keys = ["rows", "cols", "channels"]
+            features["matrix"] = module.SparseFeature(keys, "values", "float32", [12, 12, 1])
+        return features
+
+
+_FLOAT, _INT, _BYTES = ((), "float32"), ((), "int64"), ((), "bytes")
+_FIELD = {"position": ((3,), "float32")} | dict.fromkeys(
+    ["density", "pressure", "temperature", "u", "v", "w"], _FLOAT
+)
+_TABLE = {f"dense_{i}": _FLOAT for i in range(13)} | {f"sparse_{i}": _INT for i in range(27)}
+
+FIELD = Workload("field", 1_000_000, 1024, _FIELD)
+TABULAR = Workload("tabular", 200_000, 1024, _TABLE)
+TABULAR_MIXED = Workload("tabular-mixed", 200_000, 1024, _TABLE)
+TABULAR_GZIP = Workload("tabular-gzip", 200_000, 1024, _TABLE, gzip_of=TABULAR)
+TOKENS = Workload("tokens", 30_000, 64, {"tokens": ((2048,), "int64")})
+EMBEDDINGS = Workload("embeddings", 50_000, 256, {"embedding": ((1024,), "float32"), "id": _INT})
+IMAGES = Workload("images", 2_000, 64, {"image": _BYTES, "label": _INT})
+SPARSE = Workload("sparse", 200_000, 256, {"label": _INT})
+# The context holds the label; the feature list "frames" has 300 steps of 1,024 bytes.
+SEQUENCE = Workload("sequence", 1_000, 32, {"label": _INT})
+# "tensor" is a serialized 64x64 float32 TensorProto.
+TENSOR = Workload("tensor", 20_000, 64, {"tensor": _BYTES, "label": _INT})
+
+ALL = {value.name: value for value in list(globals().values()) if isinstance(value, Workload)}
+
+
+def random_columns(workload: Workload, count: int, rng: np.random.Generator) -> dict[str, Any]:
+    """Values for the numeric columns of `count` records."""
+    columns = {}
+    for key, (shape, dtype) in workload.columns.items():
+        size = (count, *shape)
+        if dtype == "float32":
+            columns[key] = rng.standard_normal(size, np.float32)
+        elif key == "tokens":
+            columns[key] = (50_000 ** rng.random(size)).astype(np.int64)
+        elif key == "label":
+            columns[key] = rng.integers(1000, size=size)
+        elif dtype == "int64":
+            # Each value's varint has 1 to 5 bytes, at random, so no two records line up.
+            bits = 7 * rng.integers(1, 6, size)
+            columns[key] = rng.integers(1 << (bits - 7), 1 << bits)
+    return columns
