@@ -115,7 +115,7 @@ class Store:
         return Status(info["size"], _tag(info, _TAGS + _TIMES))
 
     async def list(self, folder: str) -> dict[str, Status | bool]:
-        """For each name in `folder`: its status if the listing has it, else whether it is a folder."""
+        """Each name in `folder`, with its status if listed, else whether it is a folder."""
         path = self._path(folder).rstrip("/")
         self.fs.invalidate_cache(path)
         entries: dict[str, Status | bool] = {}
