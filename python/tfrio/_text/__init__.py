@@ -1,0 +1,1 @@
+"""Text tables: bytes → blocks of lines → cells → typed columns."""

@@ -1,0 +1,129 @@
+"""Splits a block of lines into a column of strings for each name."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from .blocks import Block
+from .layout import Layout
+from .options import WHITESPACE, fault, shown
+from .rows import Row
+
+
+def offsets_of(cells: pa.StringArray) -> npt.NDArray[np.int32]:
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+
+
+def from_numpy(values: npt.NDArray[Any]) -> pa.Array:
+    """As `pyarrow.array`, which would import pandas."""
+    if values.dtype == bool:
+        kind, data = pa.bool_(), np.packbits(values, bitorder="little")
+    else:
+        kind, data = pa.from_numpy_dtype(values.dtype), np.ascontiguousarray(values)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+
+
+def split(block: Block, layout: Layout) -> list[pa.StringArray]:
+    """Blank lines, comments and rows of empty cells are left out."""
+    columns = _split_at_once(block, layout)
+    if columns is None:
+        cells = [row.cells for row in data_rows(block, layout)]
+        return [pa.array([row[i] for row in cells], pa.string()) for i in range(layout.width)]
+    filled = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        filled |= np.diff(offsets_of(column)) > 0
+        if filled.all():
+            return columns
+    return [column.filter(from_numpy(filled)) for column in columns]
+
+
+def data_rows(block: Block, layout: Layout) -> Iterator[Row]:
+    """The rows that `split` keeps, with their line numbers."""
+    width, spell = layout.width, layout.options.spell
+    for row in layout.splitter.rows(block.data.decode(), block.line):
+        if not any(row.cells) or layout.is_comment(row):
+            continue
+        if len(row.cells) < width or any(row.cells[width:]):
+            raise fault(
+                layout.path,
+                row.line,
+                f"{shown(row.text)} has {len(row.cells)} cells, and the table has {width} "
+                f"columns; mend the line, drop it with {spell('skip_lines', [row.line])}, "
+                f"or set the {spell('delimiter')}",
+            )
+        yield row
+
+
+def line_of(row: int, block: Block, layout: Layout) -> int:
+    return next(itertools.islice(data_rows(block, layout), row, None)).line
+
+
+def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
+    """Arrow's reading of the block; `None` where it might differ from `data_rows`."""
+    splitter, data = layout.splitter, block.data
+    if has_quotes := splitter.has_quotes(data):
+        if splitter.delimiter == WHITESPACE or not splitter.is_strictly_quoted(data):
+            return None
+    elif splitter.marks_in(data):
+        data = _without_comments(block, layout)
+    if splitter.delimiter == WHITESPACE:
+        data = _single_spaced(data)
+    names = [str(i) for i in range(layout.width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
+            pyarrow.csv.ParseOptions(
+                delimiter=splitter.delimiter,
+                quote_char=has_quotes and splitter.quote,
+                newlines_in_values=has_quotes,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    if splitter.delimiter == WHITESPACE or not any(p in data for p in splitter.padding.encode()):
+        return columns
+    trimmed = [pc.ascii_trim(column, splitter.padding) for column in columns]
+    # Arrow does not say which cells were quoted, and those keep their spaces.
+    return None if has_quotes and trimmed != columns else trimmed
+
+
+def _without_comments(block: Block, layout: Layout) -> bytes:
+    marks = b"|".join(re.escape(mark.encode()) for mark in layout.splitter.marks)
+    line, counted = block.line, 0
+
+    def blank(found: re.Match[bytes]) -> bytes:
+        nonlocal line, counted
+        line += block.data.count(b"\n", counted, found.start())
+        counted = found.start()
+        row = next(layout.splitter.rows(found[0].decode(), line))
+        return b"" if layout.is_comment(row) else found[0]
+
+    return re.sub(rb"(?m)^[ \t]*(?:%b)[^\r\n]*" % marks, blank, block.data)
+
+
+def _single_spaced(data: bytes) -> bytes:
+    """`data` with one space between cells, and none at the ends of a line."""
+    values = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    for is_leading in (True, False):
+        is_space = values == ord(" ")
+        is_line_end = (values == ord("\n")) | (values == ord("\r"))
+        # The data ends with a line end, so rolling puts one before its start too.
+        beside = np.roll(is_space | is_line_end, 1) if is_leading else np.roll(is_line_end, -1)
+        spare = is_space & beside
+        if spare.any():
+            values = values[~spare]
+    return values.tobytes()
