@@ -68,6 +68,7 @@ class Contender:
         self,
         name: str,
         setup: Callable[..., Any],
+        /,
         *args: Any,
         env: str | None = None,
         count: int | None = None,

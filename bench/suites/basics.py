@@ -1,0 +1,220 @@
+"""Indexing, checksums, single records, start-up, memory and growth."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+from harness import Amount, Contender, Row, cache_folder
+from suites.reading import tfrio_batches
+from workloads import EMBEDDINGS, FIELD, IMAGES, TABULAR_GZIP, TOKENS
+
+CRC_BYTES, CRC_CALLS = 512 << 10, 200
+LOOKUPS = 20_000
+
+
+@contextlib.contextmanager
+def scratch_file():
+    with tempfile.TemporaryDirectory(dir=cache_folder("scratch")) as folder:
+        yield os.path.join(folder, "file")
+
+
+def tfrio_index(workload, save_as=None):
+    import tfrio
+
+    def one_pass():
+        index = tfrio.build_index(workload.path)
+        if save_as:
+            index.save(path, format=save_as)
+        return len(index)
+
+    with scratch_file() as path:
+        yield one_pass
+
+
+def tfrecord_index(workload):
+    from tfrecord.tools.tfrecord2idx import create_index
+
+    def one_pass():
+        create_index(workload.path, path)
+        with open(path, "rb") as index:
+            return index.read().count(b"\n")
+
+    with scratch_file() as path:
+        yield one_pass
+
+
+def checksum(module):
+    crc32c = importlib.import_module(module).crc32c
+    data = np.random.default_rng(0).bytes(CRC_BYTES)
+
+    def one_pass():
+        for _ in range(CRC_CALLS):
+            crc32c(data)
+        return CRC_BYTES * CRC_CALLS
+
+    return one_pass
+
+
+def single_records(workload, *, copy):
+    import tfrio
+
+    order = np.random.default_rng(0).integers(workload.records, size=LOOKUPS).tolist()
+    with tfrio.ExampleReader(workload.path, workload.features(), copy=copy) as reader:
+        yield lambda: sum(bool(reader[i]) for i in order)
+
+
+def import_time(module):
+    script = (
+        "import numpy, time; start = time.perf_counter(); "
+        f"import {module}; print(1000 * (time.perf_counter() - start))"
+    )
+    return lambda: Amount(float(subprocess.check_output([sys.executable, "-c", script])))
+
+
+def index_heap(workload, *, saved):
+    """The heap that a new process needs for random access, over and above an open reader."""
+    import tfrio
+
+    script = """if True:
+        import sys, tfrio
+        def heap():
+            lines = open("/proc/self/status")
+            return next(1024 * int(line.split()[1]) for line in lines if "RssAnon" in line)
+        tfrio.RecordReader(sys.argv[1])[0]  # loads the code, on a small file
+        reader = tfrio.RecordReader(sys.argv[2], index=sys.argv[3:] or None)
+        before = heap()
+        reader[len(reader) - 1]
+        print((heap() - before) / len(reader))
+    """
+    with scratch_file() as small, scratch_file() as index:
+        with tfrio.RecordWriter(small) as writer:
+            writer.write(b"record")
+        command = [sys.executable, "-c", script, small, workload.path]
+        if saved:
+            tfrio.build_index(workload.path).save(index)
+            command.append(index)
+        yield lambda: Amount(float(subprocess.check_output(command)))
+
+
+def index_file_size(workload):
+    import tfrio
+
+    with scratch_file() as path:
+        tfrio.build_index(workload.path).save(path)
+        yield lambda: Amount(os.path.getsize(path) / workload.records)
+
+
+def ten_times(workload):
+    """The time for a file of ten copies, over the time for the file itself."""
+    import tfrio
+
+    def seconds(path, records):
+        start = time.perf_counter()
+        with tfrio.ExampleReader(path, workload.features()) as reader:
+            count = sum(len(batch["u"]) for batch in reader.batches(workload.batch))
+        if count != records:
+            raise RuntimeError(f"read {count} records of {records}")
+        return time.perf_counter() - start
+
+    with scratch_file() as large:
+        with open(large, "wb") as target:
+            for _ in range(10):
+                with open(workload.path, "rb") as source:
+                    shutil.copyfileobj(source, target, 1 << 20)
+            os.fsync(target.fileno())  # or the write-back would compete with the passes
+        yield lambda: Amount(
+            seconds(large, 10 * workload.records) / seconds(workload.path, workload.records)
+        )
+
+
+def lookups(workload):
+    return Row(
+        f"item-{workload.name}",
+        f"`reader[i]` at random, {workload.name}",
+        Contender("tfrio", single_records, workload, copy=True),
+        beside=[Contender("`copy=False`", single_records, workload, copy=False)],
+        count=LOOKUPS,
+    )
+
+
+def heap(workload, name):
+    return Contender(
+        name, tfrio_batches, workload, bytes_type=bytes, heap=True, count=workload.records
+    )
+
+
+ROWS = [
+    Row(
+        "index",
+        "index, field",
+        Contender("tfrio", tfrio_index, FIELD),
+        peers=[Contender("`tfrecord`", tfrecord_index, FIELD, env="tfrecord")],
+        beside=[
+            Contender("saved as binary", tfrio_index, FIELD, "binary"),
+            Contender("saved as text", tfrio_index, FIELD, "text"),
+        ],
+        count=FIELD.records,
+        must=60,
+        goal=200,
+        note="tfrio's index stays in memory; the peer writes text, and checks no checksum.",
+    ),
+    Row(
+        "crc32c",
+        "CRC32C, 512 KiB",
+        Contender("tfrio", checksum, "tfrio"),
+        peers=[Contender("`crc32c`", checksum, "crc32c", env="crc32c")],
+        unit="B/s",
+        must=1.3,
+        goal=2,
+    ),
+    lookups(FIELD),
+    lookups(EMBEDDINGS),
+    Row(
+        "import",
+        "`import tfrio` after NumPy",
+        Contender("tfrio", import_time, "tfrio"),
+        beside=[Contender("`import tensorflow`", import_time, "tensorflow", env="tensorflow")],
+        unit="ms",
+        must=30,
+        goal=10,
+        max_passes=3,
+    ),
+    Row(
+        "heap",
+        "peak heap while streaming tabular from gzip",
+        heap(TABULAR_GZIP, "tfrio"),
+        beside=[heap(TOKENS, "tokens"), heap(IMAGES, "images as `bytes`")],
+        must=64,
+        note="The figures include the batches that are read ahead.",
+    ),
+    Row(
+        "index-size",
+        "heap of an index built in memory, field",
+        Contender("tfrio", index_heap, FIELD, saved=False),
+        beside=[
+            Contender("heap with a saved index", index_heap, FIELD, saved=True),
+            Contender("the saved file", index_file_size, FIELD),
+        ],
+        unit="B a record",
+        must=8,
+        warm_up=False,
+        max_passes=1,
+    ),
+    Row(
+        "ten-times",
+        "ten times the data, field",
+        Contender("tfrio", ten_times, FIELD),
+        unit="times as long",
+        must=12,
+        max_passes=3,
+    ),
+]

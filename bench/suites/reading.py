@@ -1,0 +1,227 @@
+"""A file in the page cache, read in order into batches."""
+
+from __future__ import annotations
+
+import itertools
+import mmap
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import workloads
+from harness import Contender, Row, Timed
+
+THREADS = 2
+
+
+def first_column(workload):
+    return "label" if "label" in workload.columns else next(iter(workload.columns))
+
+
+def tfrio_batches(workload, *, keys=None, bytes_type=memoryview, threads=None):
+    import tfrio
+
+    features = workload.features()
+    if workload == workloads.IMAGES:
+        features["image"] = tfrio.FixedLenFeature([], bytes_type)
+    elif workload == workloads.SEQUENCE:
+        features["frames"] = tfrio.FeatureList(tfrio.RawFeature(np.uint8, [1024]))
+    elif workload == workloads.TENSOR:
+        features["tensor"] = tfrio.TensorFeature(np.float32, [64, 64])
+    features = {key: features[key] for key in keys or features}
+    counted = first_column(workload)
+
+    def one_pass():
+        with tfrio.ExampleReader(workload.path, features, threads=threads) as reader:
+            return sum(len(batch[counted]) for batch in reader.batches(workload.batch))
+
+    return one_pass
+
+
+def tfdata_batches(workload, *, keys=None, parse_then_batch=False):
+    import tensorflow as tf
+
+    features = workload.features(tf.io)
+    features = {key: features[key] for key in keys or features}
+    counted = first_column(workload)
+
+    def parse_tensor(data):
+        return tf.io.parse_tensor(data, tf.float32)
+
+    def parse(records):
+        if workload == workloads.SEQUENCE:
+            lists = {"frames": tf.io.FixedLenSequenceFeature([], tf.string)}
+            context, lists, _ = tf.io.parse_sequence_example(records, features, lists)
+            return {**context, "frames": tf.io.decode_raw(lists["frames"], tf.uint8)}
+        parsed = tf.io.parse_example(records, features)
+        if workload == workloads.TENSOR and parse_then_batch:
+            parsed["tensor"] = parse_tensor(parsed["tensor"])
+        elif workload == workloads.TENSOR:
+            parsed["tensor"] = tf.map_fn(
+                parse_tensor, parsed["tensor"], fn_output_signature="float32"
+            )
+        return parsed
+
+    # Traced once, outside the clock. Each iteration opens the file anew.
+    compression = "GZIP" if workload.gzip_of else ""
+    dataset = tf.data.TFRecordDataset(workload.path, compression, buffer_size=8 << 20)
+    if parse_then_batch:
+        dataset = dataset.map(parse, tf.data.AUTOTUNE).batch(workload.batch)
+    else:
+        dataset = dataset.batch(workload.batch).map(parse, tf.data.AUTOTUNE)
+    dataset = dataset.prefetch(tf.data.AUTOTUNE)
+    return lambda: sum(len(batch[counted]) for batch in dataset)
+
+
+def dali_batches(workload, steps):
+    from nvidia.dali import Pipeline, fn, tfrecord
+
+    kinds = {"float32": (tfrecord.float32, 0.0), "int64": (tfrecord.int64, 0)}
+    features = {
+        key: tfrecord.FixedLenFeature(shape, *kinds.get(dtype, (tfrecord.string, "")))
+        for key, (shape, dtype) in workload.columns.items()
+    }
+
+    def one_pass():
+        pipeline = Pipeline(workload.batch, THREADS, device_id=None)
+        with pipeline:
+            columns = fn.readers.tfrecord(
+                path=workload.path, index_path=index.name, features=features
+            )
+            pipeline.set_outputs(*columns.values())
+        start = time.perf_counter()
+        pipeline.build()
+        count = sum(len(pipeline.run()[0]) for _ in range(steps))
+        return Timed(count, time.perf_counter() - start)
+
+    # DALI loads its whole index first, so it is given only the lines that it will use.
+    with tempfile.NamedTemporaryFile("w") as index, open(workload.text_index) as lines:
+        index.writelines(itertools.islice(lines, steps * workload.batch))
+        index.flush()
+        yield one_pass
+
+
+def checksum_and_copy(workload, *, copy):
+    """What any reader must do at least: map the file, checksum each byte and move it once."""
+    import tfrio
+
+    chunk = 1 << 19
+
+    def work(data):
+        target = np.empty(chunk, np.uint8)
+        for start in range(0, len(data), chunk):
+            piece = data[start : start + chunk]
+            tfrio.crc32c(piece)
+            if copy:
+                target[: len(piece)] = piece
+
+    def one_pass():
+        with open(workload.path, "rb") as file:
+            data = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        list(pool.map(work, np.array_split(data, threads)))
+        return workload.records
+
+    threads = min(len(os.sched_getaffinity(0)), 8)
+    with ThreadPoolExecutor(threads) as pool:
+        yield one_pass
+
+
+def inflate(workload):
+    """One gzip stream can be inflated by one thread only, which bounds any reader of it."""
+    from zlib_ng import zlib_ng
+
+    def one_pass():
+        stream = zlib_ng.decompressobj(31)
+        with open(workload.path, "rb") as file:
+            while data := file.read(1 << 18):
+                stream.decompress(data)
+        return workload.records * stream.eof
+
+    return one_pass
+
+
+def tfdata(workload, name="tf.data", **options):
+    return Contender(name, tfdata_batches, workload, env="tensorflow", **options)
+
+
+def dali(workload, records):
+    steps = records // workload.batch
+    return Contender(
+        "DALI", dali_batches, workload, steps, env="dali", count=steps * workload.batch
+    )
+
+
+def reading(
+    workload, must, goal=None, *, dali_records=None, peers=(), beside=(), title="", note=""
+):
+    if workload.gzip_of:
+        limit = Contender("machine's limit", inflate, workload)
+    else:
+        copy = workload != workloads.IMAGES
+        limit = Contender("machine's limit", checksum_and_copy, workload, copy=copy)
+    peers = [tfdata(workload), *peers]
+    if dali_records:
+        peers.append(dali(workload, dali_records))
+        if dali_records < workload.records:
+            note += f"DALI is timed on the first {peers[-1].count:,} records."
+    return Row(
+        workload.name,
+        title or workload.name,
+        Contender("tfrio", tfrio_batches, workload),
+        peers=peers,
+        beside=[
+            limit,
+            Contender("one thread", tfrio_batches, workload, threads=1),
+            Contender("peak heap", tfrio_batches, workload, heap=True),
+            *beside,
+        ],
+        count=workload.records,
+        must=must,
+        goal=goal,
+        note=note,
+    )
+
+
+THREE_KEYS = ["dense_0", "sparse_9", "sparse_20"]
+
+ROWS = [
+    reading(workloads.FIELD, 25, 60, dali_records=102_400),
+    reading(workloads.TABULAR, 10, 25, dali_records=20_480),
+    reading(workloads.TABULAR_MIXED, 5, 12, dali_records=20_480),
+    reading(workloads.TOKENS, 5, 12, dali_records=30_000),
+    reading(workloads.EMBEDDINGS, 6, 12, dali_records=50_000),
+    reading(
+        workloads.IMAGES,
+        3,
+        5,
+        dali_records=2_000,
+        beside=[Contender("as `bytes`", tfrio_batches, workloads.IMAGES, bytes_type=bytes)],
+        title="images, as `memoryview`",
+        note="Nothing is copied, so the limit is the checksum alone.",
+    ),
+    reading(workloads.SPARSE, 15, 40),
+    reading(workloads.SEQUENCE, 4, note="Both sides decode the steps to one uint8 array."),
+    reading(
+        workloads.TENSOR,
+        4,
+        peers=[tfdata(workloads.TENSOR, "tf.data by record", parse_then_batch=True)],
+    ),
+    reading(
+        workloads.TABULAR_GZIP,
+        4,
+        10,
+        title="tabular, one gzip file",
+        note="The limit is inflation alone.",
+    ),
+    Row(
+        "three-keys",
+        "tabular, three keys of forty",
+        Contender("tfrio", tfrio_batches, workloads.TABULAR, keys=THREE_KEYS),
+        peers=[tfdata(workloads.TABULAR, keys=THREE_KEYS)],
+        beside=[Contender("all forty", tfrio_batches, workloads.TABULAR)],
+        count=workloads.TABULAR.records,
+    ),
+]
