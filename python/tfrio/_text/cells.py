@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from .._wording import counted
 from .blocks import Block
 from .layout import Layout
 from .options import WHITESPACE, fault, shown
@@ -56,8 +57,8 @@ def data_rows(block: Block, layout: Layout) -> Iterator[Row]:
             raise fault(
                 layout.path,
                 row.line,
-                f"{shown(row.text)} has {len(row.cells)} cells, and the table has {width} "
-                f"columns; mend the line, drop it with {spell('skip_lines', [row.line])}, "
+                f"{shown(row.text)} has {counted(len(row.cells), 'cell')}, and the table has "
+                f"{width}; mend the line, drop it with {spell('skip_lines', [row.line])}, "
                 f"or set the {spell('delimiter')}",
             )
         yield row

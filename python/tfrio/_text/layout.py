@@ -6,6 +6,7 @@ import re
 from collections import Counter
 
 from .._errors import ParseError
+from .._wording import counted
 from .delimiters import looks_like_prose, sample_of
 from .options import WHITESPACE, Options, fault, shown
 from .rows import Row
@@ -84,9 +85,12 @@ class Layout:
         places = self._used if cells[0] else self._used[1:]  # An index column has no name.
         return 2 * sum(1 for i in places if cells[i]) > len(places)
 
+    def _are_units(self, cells: list[str]) -> bool:
+        return bool(self._numeric) and all(map(_UNIT.fullmatch, cells))
+
     def _header_in(self, row: Row) -> list[str] | None:
         names = self._as_names(row.cells, row.text)
-        if names is None or not self._is_mostly_filled(names):
+        if names is None or not (self._is_mostly_filled(names) or self._are_units(names)):
             return None
         row = row._replace(cells=names)
         names_an_index = self._numeric == [0] and not names[0]
@@ -140,7 +144,7 @@ class Layout:
         self.first_line = line
         if titles:
             self.notes.append(
-                f"skipped {len(titles)} line{'s' * (len(titles) > 1)} above the table, "
+                f"skipped {counted(len(titles), 'line')} above the table, "
                 f"from {shown(titles[0].text)}"
             )
 
@@ -150,7 +154,7 @@ class Layout:
         if len(headers) == 1 or headers[-2][0].line + 1 < last.line or self.options.names:
             return last, names
         upper, upper_names = headers[-2]
-        if all(map(_UNIT.fullmatch, names)):
+        if self._are_units(names):
             self.notes.append(f"skipped the units on line {last.line}")
             return last, upper_names
         spell = self.options.spell
@@ -171,7 +175,7 @@ class Layout:
                 raise fault(
                     self.path,
                     last.line,
-                    f"{shown(last.text)} has {len(last.cells)} cells, and the rows below have "
+                    f"{shown(last.text)} has {counted(len(last.cells), 'cell')}, and the rows below have "
                     f"{self.width}; drop it with {spell('skip_lines', [last.line])} and give "
                     f"{spell('names')}, or set the {spell('delimiter')}",
                 )
