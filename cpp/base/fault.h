@@ -1,0 +1,36 @@
+// The one exception for bad data. Each stage adds what it knows of the place.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace tfrio {
+
+enum class Cause { corrupt, truncated, parse, limit, stale, changed, system };
+
+struct Fault {
+  static constexpr int64_t kUnknown = -1;
+
+  Fault(Cause why, std::string what, std::string feature_key = {})
+      : cause(why), message(std::move(what)), key(std::move(feature_key)) {}
+
+  Fault& at(int64_t in_file, int64_t in_record = kUnknown, int64_t at_offset = kUnknown) {
+    file = in_file;
+    record = in_record;
+    offset = at_offset;
+    return *this;
+  }
+
+  Cause cause;
+  std::string message;
+  std::string key;
+  int64_t file = kUnknown;
+  int64_t record = kUnknown;  // within its file; while a batch is decoded, the row
+  int64_t offset = kUnknown;
+  uint64_t bytes_lost = 0;
+  int error_number = 0;  // errno, for Cause::system
+  std::string evidence;  // the record that did not parse, or the first bytes of a foreign file
+};
+
+}  // namespace tfrio

@@ -1,0 +1,46 @@
+// Random access: from record numbers to records.
+#pragma once
+
+#include <unordered_map>
+
+#include "index/offsets.h"
+
+namespace tfrio {
+
+struct Shard {
+  std::shared_ptr<const Offsets> offsets;
+  std::shared_ptr<const LocalFile> file;  // null while the bytes are not on this machine
+  uint64_t number;
+};
+
+// The records of one batch, with all that reading them needs. It outlives changes to its catalog.
+struct Selection {
+  struct Pick {
+    uint64_t record;
+    size_t shard;  // in `shards`
+  };
+  std::vector<Pick> picks;
+  std::vector<Shard> shards;
+  std::unordered_map<size_t, Block> fetched;  // by position: frames of shards that have no file
+
+  // Finds the frames; neither their headers nor their payloads are checked yet.
+  Records gather(const ReadOptions& options) const;
+};
+
+// Numbers the records of many files. One thread uses it at a time.
+class Catalog {
+ public:
+  explicit Catalog(const std::vector<std::shared_ptr<const Offsets>>& offsets);
+
+  uint64_t size() const { return starts_.back(); }
+  void attach(size_t shard, std::shared_ptr<const LocalFile> file);
+  // Negative numbers count from the end. Throws std::out_of_range.
+  Selection select(const int64_t* numbers, size_t count);
+
+ private:
+  std::vector<Shard> shards_;
+  std::vector<uint64_t> starts_;
+  std::vector<size_t> place_in_selection_;
+};
+
+}  // namespace tfrio

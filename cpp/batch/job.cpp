@@ -1,0 +1,129 @@
+#include "batch/job.h"
+
+#include <algorithm>
+
+namespace tfrio {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+constexpr size_t kPrefetchBytes = 2048;  // kept in flight ahead of the record at hand
+
+// Fetches the coming records of a shuffled batch, which the processor cannot foresee.
+class Prefetcher {
+ public:
+  explicit Prefetcher(const Records& records) : next_(records.begin()), end_(records.end()) {}
+
+  void reach_past(const Record& current) {
+    for (; next_ < end_ && (ahead_ < kPrefetchBytes || next_ <= &current + 1); ++next_) {
+      const size_t size = extent(*next_);
+      const uint8_t* const frame = next_->payload.data - kHeaderBytes;
+      for (size_t at = 0; at < size; at += kCacheLine) __builtin_prefetch(frame + at);
+      __builtin_prefetch(frame + size - 1);
+      ahead_ += size;
+    }
+    ahead_ -= extent(current);
+  }
+
+ private:
+  static size_t extent(const Record& record) {
+    return std::min(record.payload.size + kFrameOverhead, kPrefetchBytes);
+  }
+
+  const Record* next_;
+  const Record* const end_;
+  size_t ahead_ = 0;
+};
+
+Fault misplaced(const Record& record) {
+  const Header header = Header::at(record.payload.data - kHeaderBytes);
+  if (!header.sound()) return bad_header();
+  return {Cause::stale, "the index gives this record " + std::to_string(record.payload.size) +
+                            " bytes, and its header " + std::to_string(header.length) +
+                            "; build the index again"};
+}
+
+bool header_matches(const Record& record) {
+  const Header header = Header::at(record.payload.data - kHeaderBytes);
+  return header.length == record.payload.size && header.sound();
+}
+
+Fault& blame(const Record& record, Fault& fault) {
+  if (fault.cause == Cause::parse) fault.evidence = record.payload.text();
+  return record.locate(fault);
+}
+
+// Drops the records from the one that did not decode.
+void end_at(Records& records, Fault& fault) {
+  const size_t row = fault.record;
+  records.error = blame(records.begin()[row], fault);
+  records.truncate(row);
+}
+
+// Moves the sound records to the front, so that a decoder's row is also a place in `records`.
+void check_and_add(Records& records, Decoder* decoder, const ReadOptions& options) {
+  Prefetcher prefetcher(records);
+  const bool indexed = !records.headers_checked;
+  size_t kept = 0;
+  for (const Record& record : records) {
+    if (indexed) prefetcher.reach_past(record);
+    const bool placed = !indexed || header_matches(record);
+    if (TFRIO_LIKELY(placed && (!options.verify || payload_is_sound(record.payload)))) {
+      records.begin()[kept++] = record;
+      if (decoder) decoder->add(record.payload);
+      continue;
+    }
+    Fault fault = placed ? bad_payload() : misplaced(record);
+    fault.bytes_lost = record.payload.size + kFrameOverhead;
+    const OnError on_error = fault.cause == Cause::stale ? OnError::raise : options.on_error;
+    if (!records.report(record.locate(fault), on_error)) break;
+  }
+  records.truncate(kept);
+}
+
+void check_and_decode(Job& job, Decoder& decoder, const ReadOptions& options) {
+  Records& records = job.records;
+  // After a fault, the records before it are decoded again, so that no column has a part row.
+  for (bool checked = false; !job.batch; checked = true) try {
+    decoder.begin(records.size());
+    if (checked) {
+      for (const Record& record : records) decoder.add(record.payload);
+    } else {
+      check_and_add(records, &decoder, options);
+    }
+    job.batch = decoder.finish();
+  } catch (Fault& fault) {
+    end_at(records, fault);
+  }
+}
+
+}  // namespace
+
+void run(Job& job, const std::shared_ptr<const Plan>& plan, const ReadOptions& options) {
+  Records& records = job.records;
+  try {
+    const MappedRead reading(records.files);
+    if (plan) {
+      Decoder decoder(plan);
+      check_and_decode(job, decoder, options);
+    } else {
+      check_and_add(records, nullptr, options);
+    }
+    check_unchanged(records.files);
+  } catch (Fault& changed) {  // It explains any other fault, and spoils all that was read.
+    job = {};
+    records.error = std::move(changed);
+  }
+  std::stable_sort(records.losses.begin(), records.losses.end(), [](const Fault& a, const Fault& b) {
+    return std::pair(a.file, a.offset) < std::pair(b.file, b.offset);
+  });
+}
+
+Batch decode_single(Decoder& decoder, const Record& record, bool may_view) try {
+  decoder.begin(1, true, may_view);
+  decoder.add(record.payload);
+  return decoder.finish();
+} catch (Fault& fault) {
+  throw blame(record, fault);
+}
+
+}  // namespace tfrio

@@ -1,0 +1,21 @@
+// One batch's work: check the records, and decode each while it is still in the cache.
+#pragma once
+
+#include "example/decoder.h"
+#include "record/records.h"
+
+namespace tfrio {
+
+struct Job {
+  Records records;
+  std::optional<Batch> batch;
+};
+
+// Leaves the sound records in `job.records`, up to the first fault that ends the reading, and,
+// given a plan, their columns in `job.batch`. Bad data ends up in the records' error and losses.
+void run(Job& job, const std::shared_ptr<const Plan>& plan, const ReadOptions& options);
+
+// Decodes one of the checked records, with no batch axis. Throws a Fault that names its place.
+Batch decode_single(Decoder& decoder, const Record& record, bool may_view);
+
+}  // namespace tfrio

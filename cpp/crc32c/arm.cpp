@@ -1,0 +1,65 @@
+// ARMv8 CRC instructions, alone and beside polynomial multiplication.
+#if defined(__aarch64__)
+#include <arm_acle.h>
+#include <arm_neon.h>
+#if defined(__linux__)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#endif
+
+#include "crc32c/crc32c.h"
+
+#if defined(__APPLE__)  // Every Apple processor has both, and the compiler assumes so.
+#define TFRIO_TARGET_CRC
+#define TFRIO_TARGET_FOLD
+#elif defined(__clang__)
+#define TFRIO_TARGET_CRC __attribute__((target("crc")))
+#define TFRIO_TARGET_FOLD __attribute__((target("crc,aes")))
+#else
+#define TFRIO_TARGET_CRC __attribute__((target("+crc")))
+#define TFRIO_TARGET_FOLD __attribute__((target("+crc+crypto")))
+#endif
+
+namespace tfrio::crc32c {
+namespace {
+
+using Vector = uint64x2_t;
+
+TFRIO_TARGET_CRC TFRIO_INLINE uint32_t step(uint32_t state, uint64_t word) {
+  return __crc32cd(state, word);
+}
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector mix(Vector a, Vector b) { return veorq_u64(a, b); }
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector repeat_pair(uint64_t low, uint64_t high) {
+  return vcombine_u64(vcreate_u64(low), vcreate_u64(high));
+}
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector load_vector(const uint8_t* data, uint32_t state) {
+  return mix(vreinterpretq_u64_u8(vld1q_u8(data)), repeat_pair(state, 0));
+}
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector fold(Vector lanes, Vector by) {
+  const poly64x2_t a = vreinterpretq_p64_u64(lanes), b = vreinterpretq_p64_u64(by);
+  return mix(vreinterpretq_u64_p128(vmull_p64(vgetq_lane_p64(a, 0), vgetq_lane_p64(b, 0))),
+             vreinterpretq_u64_p128(vmull_high_p64(a, b)));
+}
+
+}  // namespace
+}  // namespace tfrio::crc32c
+
+#include "crc32c/hardware.h"
+
+namespace tfrio::crc32c {
+
+void add_arm(std::vector<Kernel>& kernels) {
+#if defined(__linux__)
+  const bool has_crc = getauxval(AT_HWCAP) & HWCAP_CRC32;
+  const bool has_pmull = getauxval(AT_HWCAP) & HWCAP_PMULL;
+#elif defined(__APPLE__)
+  const bool has_crc = true, has_pmull = true;
+#else
+  const bool has_crc = false, has_pmull = false;
+#endif
+  if (has_crc && has_pmull) kernels.push_back({"armv8+pmull", extend_folding, of_word});
+  if (has_crc) kernels.push_back({"armv8", extend_serially, of_word});
+}
+
+}  // namespace tfrio::crc32c
+#endif

@@ -1,0 +1,121 @@
+#include "example/collector.h"
+
+#include "base/fault.h"
+
+namespace tfrio {
+namespace {
+
+[[noreturn]] void refuse(const Field& field, const std::string& why) {
+  throw Fault(Cause::parse, why, field.key);
+}
+
+void zeros(Buffer& buffer, size_t bytes, size_t expected_bytes) {
+  buffer.reserve(expected_bytes);
+  buffer.resize(bytes);
+  if (bytes) std::memset(buffer.data(), 0, bytes);
+}
+
+}  // namespace
+
+uint8_t* write_fill(const Field& field, uint8_t* out) {
+  if (field.dtype != DType::bytes) return copy_bytes(out, field.fill[0].data(), field.fill[0].size());
+  for (const std::string& value : field.fill) {
+    store(out, span_of(value));
+    out += sizeof(Span);
+  }
+  return out;
+}
+
+void Collected::begin(const Field& field, size_t absent, size_t records) {
+  dtype = field.dtype;
+  view = nullptr;
+  count = 0;
+  values.resize(0);
+  const size_t known = 8 * (absent + 1), expected = 8 * (records + 1);
+  if (field.in_lists) zeros(steps, known, expected);
+  if (field.count == kAnyCount) {
+    zeros(splits, field.in_lists ? 8 : known, expected);
+    zeros(present, absent, records);
+  } else if (!field.in_lists) {
+    values.reserve(byte_count(byte_count(records, field.count), info(dtype).size));
+  }
+}
+
+void Collected::add(const Field& field, size_t record, const std::optional<Span>& entry,
+                    bool may_view, StoredList& list, Buffer& scratch) {
+  if (field.in_lists) {
+    if (!entry && field.required) refuse(field, "the feature list is missing");
+    int64_t rows = steps.data<int64_t>()[record];
+    if (entry) {
+      for_each_step(*entry, [&](Span step) {
+        list.clear();
+        list.merge(step);
+        add_row(field, list, false, scratch);
+        ++rows;
+      });
+    }
+    steps.push(rows);
+    if (field.count == kAnyCount) present.push<uint8_t>(entry.has_value());
+    return;
+  }
+  list.clear();
+  if (entry) list.read_entry(*entry);
+  const bool stored = list.kind() != Kind::none;
+  if (field.required && !(field.count == kAnyCount ? entry.has_value() : stored)) {
+    refuse(field, entry ? "the feature has no value" : "the feature is missing");
+  }
+  if (field.count == kAnyCount) {
+    present.push<uint8_t>(stored);
+  } else {
+    count = record * field.count;
+    if (!stored) return add_default(field);
+  }
+  add_row(field, list, may_view, scratch);
+}
+
+void Collected::add_default(const Field& field) {
+  const size_t size = info(dtype).size;
+  values.resize(count * size);
+  if (field.count > 0) write_fill(field, values.grow(field.count * size));
+}
+
+void Collected::add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch) {
+  const Kind kind = list.kind();
+  if (kind != Kind::none && dtype == DType::none) dtype = stored_dtype(kind);
+  const DTypeInfo& type = info(dtype);
+  if (kind != Kind::none && kind != type.kind) {
+    refuse(field, std::string("found ") + list_name(kind) + " where " + list_name(type.kind) +
+                      (field.dtype == DType::none ? " came earlier in the batch" : " was expected"));
+  }
+  const size_t found = list.count();
+  if (field.count != kAnyCount && found != static_cast<size_t>(field.count)) {
+    refuse(field, "found " + std::to_string(found) + " values where the spec's shape has " +
+                      std::to_string(field.count));
+  }
+  values.resize(count * type.size);
+  count += found;
+  if (field.count == kAnyCount) splits.push<int64_t>(count);
+  if (may_view && dtype == DType::float32 && list.end() - list.begin() == 1) {
+    view = list.begin()->data;
+    return;
+  }
+  uint8_t* out = values.grow(found * type.size);
+  if (kind == Kind::bytes) {
+    copy_bytes(out, list.begin(), found * sizeof(Span));
+  } else if (kind == Kind::floats) {
+    for (const Span& chunk : list) {
+      floats_to(dtype, chunk.data, chunk.size / 4, out);
+      out += chunk.size / 4 * type.size;
+    }
+  } else if (kind == Kind::ints && type.size == 8) {
+    list.decode_ints(reinterpret_cast<int64_t*>(out), found);
+  } else if (kind == Kind::ints) {
+    scratch.resize(8 * found);
+    list.decode_ints(scratch.data<int64_t>(), found);
+    if (const int64_t* misfit = ints_to(dtype, scratch.data<int64_t>(), found, out)) {
+      refuse(field, "the value " + std::to_string(*misfit) + " does not fit " + type.name);
+    }
+  }
+}
+
+}  // namespace tfrio

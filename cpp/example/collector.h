@@ -1,0 +1,33 @@
+// The values of one Field over the records of a batch.
+#pragma once
+
+#include "example/message.h"
+#include "example/plan.h"
+
+namespace tfrio {
+
+struct Collected {
+  DType dtype = DType::none;
+  Buffer values;
+  const uint8_t* view = nullptr;  // if set, the values are there, in the record
+  size_t count = 0;               // of values
+  Buffer splits;                  // int64, for a field of any count: where each row's values start
+  Buffer steps;                   // int64, for a feature list: where each record's rows start
+  Buffer present;                 // a byte a record, for a field of any count
+
+  // Starts with `absent` records that lack the key, and expects about `records` in all.
+  void begin(const Field& field, size_t absent, size_t records);
+  // Adds one record, given its map entry. Throws a Fault if it does not fit the field. A fixed
+  // field outside the feature lists is written in place, at `record`; others are appended.
+  void add(const Field& field, size_t record, const std::optional<Span>& entry, bool may_view,
+           StoredList& list, Buffer& scratch);
+
+ private:
+  void add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch);
+  void add_default(const Field& field);
+};
+
+// Writes a field's `fill` once. Bytes values then point into the plan.
+uint8_t* write_fill(const Field& field, uint8_t* out);
+
+}  // namespace tfrio

@@ -1,0 +1,175 @@
+#include "example/column.h"
+
+#include <algorithm>
+
+namespace tfrio {
+namespace {
+
+constexpr uint64_t kMostUnstoredBytes = 256 << 20;
+
+// Runs `make`, and turns the row of its fault into the row of the level that `splits` describes.
+template <class Make>
+Column within(Buffer& splits, Make&& make) {
+  try {
+    Column column = make();
+    column.splits.insert(column.splits.begin(), std::move(splits));
+    return column;
+  } catch (Fault& fault) {
+    const int64_t* const first = splits.data<int64_t>();
+    fault.record = std::upper_bound(first, first + splits.size<int64_t>(), fault.record) - first - 1;
+    throw;
+  }
+}
+
+// Turns the outermost ragged level of a column that has only one into a dense axis.
+void pad(Column& column, const Field& field) {
+  const Buffer splits = std::move(column.splits.front());
+  column.splits.clear();
+  const int64_t* const starts = splits.data<int64_t>();
+  const size_t rows = splits.size<int64_t>() - 1;
+  int64_t* const lengths = column.lengths.emplace().grow<int64_t>(rows);
+  int64_t longest = 0;
+  for (size_t row = 0; row < rows; ++row) {
+    lengths[row] = starts[row + 1] - starts[row];
+    longest = std::max(longest, lengths[row]);
+  }
+  Array& values = column.values;
+  const bool already_even = byte_count(longest, rows) == static_cast<size_t>(starts[rows]);
+  const size_t size = info(values.dtype).size;
+  const size_t step = size * element_count(Shape(values.shape.begin() + 1, values.shape.end()));
+  values.shape[0] = longest;
+  values.shape = with_rows(rows, values.shape);
+  if (already_even) return;
+  Buffer padded;
+  uint8_t* out = padded.grow(byte_count(element_count(values.shape), size));
+  for (size_t row = 0; row < rows; ++row) {
+    out = copy_bytes(out, values.buffer.data() + starts[row] * step, lengths[row] * step);
+    for (uint8_t* const end = out + (longest - lengths[row]) * step; out < end;) {
+      out = write_fill(field, out);
+    }
+  }
+  values.buffer = std::move(padded);
+}
+
+Column assemble_sequence(const Feature& feature, Collected& field, size_t rows) {
+  const int64_t element = element_count(*feature.shape);
+  int64_t* const splits = field.splits.data<int64_t>();
+  for (size_t row = 0; row < rows; ++row) {
+    if (splits[row + 1] % element) {
+      refuse_row(row, "found " + std::to_string(splits[row + 1] - splits[row] * element) +
+                          " values, which is no multiple of the shape " + to_text(*feature.shape));
+    }
+    splits[row + 1] /= element;
+  }
+  Column column;
+  column.values = take_values(field, splits[rows], *feature.shape);
+  column.splits.push_back(std::move(field.splits));
+  pad(column, feature.fields[0]);
+  column.lengths.reset();
+  return column;
+}
+
+Column assemble_encoded(const Feature& feature, Collected& field, Assembly& assembly) {
+  const Field& spec = feature.fields[0];
+  const bool repeated = spec.count == kAnyCount;
+  const bool alone = assembly.single && !repeated && !spec.in_lists;
+  const auto make = [&] {
+    const Span* const items = field.values.data<Span>();
+    return feature.form == Form::tensor
+               ? assemble_tensors(feature, items, field.count, assembly)
+               : assemble_raw(feature, items, field.count, alone, assembly.may_view);
+  };
+  return repeated ? within(field.splits, make) : make();
+}
+
+Column assemble_rows(const Feature& feature, Collected* fields, size_t rows, Assembly& assembly) {
+  if (feature.fields[0].count != kAnyCount) {
+    fields->count = rows * feature.fields[0].count;
+    if (!fields->view) fields->values.resize(fields->count * info(fields->dtype).size);
+  }
+  switch (feature.form) {
+    case Form::fixed: {
+      Column column;
+      column.values = take_values(*fields, rows, *feature.shape);
+      return column;
+    }
+    case Form::sequence:
+      return assemble_sequence(feature, *fields, rows);
+    case Form::ragged:
+      return assemble_ragged(feature, fields, rows, assembly);
+    case Form::sparse:
+      return assemble_sparse(feature, fields, rows, assembly.single);
+    default:
+      return assemble_encoded(feature, *fields, assembly);
+  }
+}
+
+Column assemble_steps(const Feature& feature, Collected* fields, size_t records, Assembly& assembly) {
+  const int64_t* const steps = fields->steps.data<int64_t>();
+  for (size_t record = 0; record < records; ++record) {
+    for (size_t i = 1; i < feature.fields.size(); ++i) {
+      if (fields[i].steps.data<int64_t>()[record + 1] == steps[record + 1]) continue;
+      refuse_row(record, "this feature list and '" + feature.fields[0].key +
+                             "' do not have the same number of steps",
+                 feature.fields[i].key);
+    }
+  }
+  Column column =
+      within(fields->steps, [&] { return assemble_rows(feature, fields, steps[records], assembly); });
+  if (feature.pad_steps) pad(column, feature.fields[0]);
+  return column;
+}
+
+void drop_batch_axis(Column& column) {
+  if (column.indices) return;
+  if (!column.splits.empty()) {
+    column.splits.erase(column.splits.begin());
+  } else if (column.items) {
+    column.values = std::move(column.items->front());
+    column.items.reset();
+  } else {
+    column.values.shape.erase(column.values.shape.begin());
+  }
+}
+
+}  // namespace
+
+void Assembly::spend(uint64_t count, uint64_t size_each, const char* on_what) {
+  if (count > (kMostUnstoredBytes - spent) / size_each) {
+    throw Fault(Cause::limit, std::string("the record declares ") + on_what +
+                                  " that it does not store; a batch may add at most " +
+                                  std::to_string(kMostUnstoredBytes >> 20) + " MiB of such");
+  }
+  spent += count * size_each;
+}
+
+Shape with_rows(int64_t rows, const Shape& row_shape) {
+  Shape shape(row_shape.size() + 1, rows);
+  std::copy(row_shape.begin(), row_shape.end(), shape.begin() + 1);
+  return shape;
+}
+
+Array take_values(Collected& field, int64_t rows, const Shape& row_shape) {
+  const DType dtype = field.dtype == DType::none ? stored_dtype(Kind::none) : field.dtype;
+  return {dtype, with_rows(rows, row_shape), std::move(field.values), field.view};
+}
+
+void refuse_row(size_t row, const std::string& why, const std::string& key) {
+  throw Fault(Cause::parse, why, key).at(Fault::kUnknown, row);
+}
+
+Column assemble(const Feature& feature, Collected* fields, size_t records, Assembly& assembly) try {
+  Column column = feature.fields[0].in_lists ? assemble_steps(feature, fields, records, assembly)
+                                             : assemble_rows(feature, fields, records, assembly);
+  if (assembly.single) {
+    drop_batch_axis(column);
+  } else if (feature.form == Form::ragged) {
+    column.present = std::move(fields->present);
+  }
+  return column;
+} catch (Fault& fault) {
+  if (fault.key.empty()) fault.key = feature.fields[0].key;
+  throw;
+}
+
+}  // namespace tfrio

@@ -1,0 +1,59 @@
+// Decodes the records of a batch by a plan. One thread uses it at a time; it can be used again.
+#pragma once
+
+#include <memory>
+
+#include "example/column.h"
+
+namespace tfrio {
+
+// Bytes values and views point into the records or the plan: keep both alive.
+struct Batch {
+  std::shared_ptr<const Plan> plan;  // a column for each of its features, discovered ones too
+  std::vector<Column> columns;
+};
+
+class Decoder {
+ public:
+  explicit Decoder(std::shared_ptr<const Plan> plan) : given_plan_(std::move(plan)) {}
+
+  // At most `records` will follow. `single` takes exactly one, and gives no batch axis.
+  void begin(size_t records, bool single = false, bool may_view = false);
+  // These two throw a Fault whose `record` is the row in the batch.
+  void add(Span record);
+  Batch finish();
+
+ private:
+  // A row is marked by its number plus one, so nothing needs clearing between records.
+  struct Slot {
+    // For a fixed field of float32 or of one int64: where its rows go, and how long one is.
+    uint8_t* direct = nullptr;
+    uint32_t direct_size = 0;
+    Kind direct_kind = Kind::none;
+    size_t written = 0;  // the row that was last written directly
+    size_t seen = 0;     // the row of `entry`
+    Span entry{nullptr, 0};
+  };
+
+  void read_sections(Span record);
+  void read_map(Span map, bool in_lists);
+  void note_entry(Span entry, bool in_lists);
+  void collect_the_rest();
+  uint32_t discover(Span key, bool in_lists);
+  void begin_fields();
+
+  const std::shared_ptr<const Plan> given_plan_;
+  std::shared_ptr<Plan> grown_plan_;
+  const Plan* plan_ = nullptr;
+  std::vector<Slot> slots_;
+  std::vector<Collected> fields_;
+  StoredList list_;
+  Buffer scratch_;
+  Assembly assembly_{false, false};
+  size_t capacity_ = 0;
+  size_t rows_ = 0;
+  size_t entries_ = 0;         // in this record
+  size_t written_directly_ = 0;  // in this record
+};
+
+}  // namespace tfrio

@@ -1,0 +1,167 @@
+#include "example/dtype.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace tfrio {
+namespace {
+
+// Both round to nearest, and ties to even.
+uint16_t to_bfloat16(uint32_t bits) {
+  if ((bits & 0x7fffffff) > 0x7f800000) return bits >> 16 | 0x40;
+  return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+uint16_t to_float16(uint32_t bits) {
+  const uint32_t sign = bits >> 16 & 0x8000, size = bits & 0x7fffffff;
+  if (size > 0x7f800000) return sign | 0x7e00 | (size >> 13 & 0x3ff);
+  if (size >= 0x477ff000) return sign | 0x7c00;
+  if (size < 0x38800000) {  // a subnormal: a whole number of 2**-24
+    return sign | static_cast<uint32_t>(std::nearbyint(load<float>(&size) * 0x1p24f));
+  }
+  return sign | (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+}
+
+template <class From, class To, class Convert>
+void convert_all(const void* values, size_t count, void* out, Convert convert) {
+  for (size_t i = 0; i < count; ++i) {
+    const From value = load<From>(static_cast<const uint8_t*>(values) + i * sizeof(From));
+    store<To>(static_cast<uint8_t*>(out) + i * sizeof(To), convert(value));
+  }
+}
+
+template <class From, class To>
+void cast_all(const void* values, size_t count, void* out) {
+  convert_all<From, To>(values, count, out, [](From value) { return static_cast<To>(value); });
+}
+
+struct Range {
+  int64_t lowest = 0;
+  uint64_t highest = 1;
+
+  explicit Range(DType dtype) {
+    if (dtype == DType::boolean) return;
+    visit_arithmetic(dtype, [&](auto zero) {
+      if constexpr (std::is_integral_v<decltype(zero)>) {
+        lowest = std::numeric_limits<decltype(zero)>::min();
+        highest = std::numeric_limits<decltype(zero)>::max();
+      }
+    });
+  }
+  template <class T>
+  bool holds(T value) const {
+    return value > 0 ? static_cast<uint64_t>(value) <= highest : static_cast<int64_t>(value) >= lowest;
+  }
+};
+
+}  // namespace
+
+const std::vector<DTypeInfo>& all_dtypes() {
+  static const auto& all = *new std::vector<DTypeInfo>{
+      {DType::float32, "float32", 4, Kind::floats, 5},
+      {DType::float64, "float64", 8, Kind::floats, 6},
+      {DType::float16, "float16", 2, Kind::floats, 13},
+      {DType::bfloat16, "bfloat16", 2, Kind::floats, 13},
+      {DType::int8, "int8", 1, Kind::ints, 7},
+      {DType::int16, "int16", 2, Kind::ints, 7},
+      {DType::int32, "int32", 4, Kind::ints, 7},
+      {DType::int64, "int64", 8, Kind::ints, 10},
+      {DType::uint8, "uint8", 1, Kind::ints, 7},
+      {DType::uint16, "uint16", 2, Kind::ints, 7},
+      {DType::uint32, "uint32", 4, Kind::ints, 16},
+      {DType::uint64, "uint64", 8, Kind::ints, 17},
+      {DType::boolean, "bool", 1, Kind::ints, 11},
+      {DType::complex64, "complex64", 8, Kind::none, 9},
+      {DType::complex128, "complex128", 16, Kind::none, 12},
+      {DType::bytes, "bytes", sizeof(Span), Kind::bytes, 8},
+  };
+  return all;
+}
+
+const DTypeInfo& info(DType dtype) {
+  static const auto by_number = [] {
+    std::array<DTypeInfo, 256> table;
+    table.fill({DType::none, "none", 0, Kind::none, 0});
+    for (const DTypeInfo& entry : all_dtypes()) table[static_cast<uint8_t>(entry.dtype)] = entry;
+    return table;
+  }();
+  return by_number[static_cast<uint8_t>(dtype)];
+}
+
+const char* list_name(Kind kind) {
+  constexpr const char* kNames[] = {"a feature of no kind", "a bytes list", "a float list",
+                                    "an int64 list"};
+  return kNames[static_cast<int>(kind)];
+}
+
+DType stored_dtype(Kind kind) {
+  return kind == Kind::bytes ? DType::bytes : kind == Kind::ints ? DType::int64 : DType::float32;
+}
+
+void floats_to(DType dtype, const uint8_t* floats, size_t count, uint8_t* out) {
+  if (dtype == DType::float32) {
+    copy_bytes(out, floats, 4 * count);
+  } else if (dtype == DType::float64) {
+    cast_all<float, double>(floats, count, out);
+  } else if (dtype == DType::float16) {
+    convert_all<uint32_t, uint16_t>(floats, count, out, to_float16);
+  } else {
+    convert_all<uint32_t, uint16_t>(floats, count, out, to_bfloat16);
+  }
+}
+
+const int64_t* ints_to(DType dtype, const int64_t* ints, size_t count, uint8_t* out) {
+  visit_arithmetic(dtype, [&](auto zero) { cast_all<int64_t, decltype(zero)>(ints, count, out); });
+  if (info(dtype).size == 8) return nullptr;
+  // Each range is a power of two wide, so one pass of ORs tells whether any value is outside.
+  const Range range(dtype);
+  const uint64_t lowest = range.lowest;
+  uint64_t bits = 0;
+  for (size_t i = 0; i < count; ++i) bits |= static_cast<uint64_t>(ints[i]) - lowest;
+  if (bits <= range.highest - lowest) return nullptr;
+  while (range.holds(*ints)) ++ints;
+  return ints;
+}
+
+void to_floats(DType dtype, const uint8_t* values, size_t count, uint8_t* out) {
+  visit_arithmetic(dtype, [&](auto zero) { cast_all<decltype(zero), float>(values, count, out); });
+}
+
+void to_ints(DType dtype, const uint8_t* values, size_t count, int64_t* out) {
+  if (dtype == DType::boolean) {
+    return convert_all<uint8_t, int64_t>(values, count, out, [](uint8_t byte) { return byte != 0; });
+  }
+  visit_arithmetic(dtype, [&](auto zero) { cast_all<decltype(zero), int64_t>(values, count, out); });
+}
+
+std::string first_misfit(DType dtype, const uint8_t* values, size_t count, DType target) {
+  const Range range(target), source(dtype);
+  std::string misfit;
+  if (range.holds(source.lowest) && range.holds(source.highest)) return misfit;
+  visit_arithmetic(dtype, [&](auto zero) {
+    for (size_t i = 0; i < count && misfit.empty(); ++i) {
+      const auto value = load<decltype(zero)>(values + i * sizeof zero);
+      if (!range.holds(value)) misfit = std::to_string(value);
+    }
+  });
+  return misfit;
+}
+
+size_t element_count(const Shape& shape) {
+  size_t count = 1;
+  for (int64_t size : shape) {
+    if (size >= 0) count = byte_count(count, size);
+  }
+  return count;
+}
+
+std::string to_text(const Shape& shape) {
+  std::string text;
+  for (int64_t size : shape) {
+    text += (text.empty() ? "" : ", ") + (size < 0 ? "None" : std::to_string(size));
+  }
+  return "[" + text + "]";
+}
+
+}  // namespace tfrio

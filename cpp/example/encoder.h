@@ -1,0 +1,53 @@
+// Writes Examples and SequenceExamples from columns.
+#pragma once
+
+#include "example/dtype.h"
+
+namespace tfrio {
+
+// One key's values over many records. A "row" is a record, or, in a feature list, a step.
+// It owns nothing, and its splits have been checked.
+struct SourceColumn {
+  std::string_view key;
+  bool in_lists = false;
+  Kind kind = Kind::none;
+  DType dtype = DType::none;  // of `values`: `bytes`, or any that `visit_arithmetic` knows
+  const uint8_t* values = nullptr;
+  size_t row_size = 0;               // values in each row, unless there are `splits`
+  const int64_t* splits = nullptr;   // where each row's values start
+  const int64_t* steps = nullptr;    // in a feature list: where each record's rows start
+  const uint8_t* present = nullptr;  // if set, records with a zero here leave the key out
+};
+
+// Into the order that `Encoder` needs: the context first, and by key.
+void sort_columns(std::vector<SourceColumn>& columns);
+
+class Encoder {
+ public:
+  // Appends one record, as a bare message or as a frame.
+  void encode(const std::vector<SourceColumn>& columns, size_t record, bool framed, Buffer& out);
+
+ private:
+  // A row, measured. Its varints are already in `varints_`, so the size cannot go stale.
+  struct Row {
+    const uint8_t* values;
+    size_t count;
+    size_t packed_size;
+    size_t list_size;
+  };
+  struct Entry {
+    const SourceColumn* column;
+    size_t rows;
+    size_t value_size;
+    size_t size;
+  };
+
+  size_t measure_row(const SourceColumn& column, size_t row);
+
+  Buffer rows_;
+  Buffer entries_;
+  Buffer varints_;
+  Buffer ints_;
+};
+
+}  // namespace tfrio

@@ -1,0 +1,51 @@
+#include "example/plan.h"
+
+#include <stdexcept>
+
+namespace tfrio {
+namespace {
+
+// The decoder trusts its plan, so a wrong one must not get that far.
+void check(const Feature& feature) {
+  size_t fields = 1;
+  for (const Partition& partition : feature.partitions) {
+    fields += partition.kind != PartitionKind::uniform;
+    if (partition.kind == PartitionKind::uniform && partition.length <= 0) fields = SIZE_MAX / 2;
+  }
+  if (feature.form == Form::sparse && feature.shape) fields += feature.shape->size();
+  bool good = feature.fields.size() == fields &&
+              (feature.shape || feature.form == Form::ragged || feature.form == Form::tensor) &&
+              (feature.form != Form::raw || feature.item_size > 0);
+  for (const Field& field : feature.fields) {
+    if (field.fill.empty()) continue;
+    const size_t count = field.count == kAnyCount || feature.pad_steps ? 1 : field.count;
+    good &= field.dtype == DType::bytes ? field.fill.size() == count
+                                        : field.fill[0].size() == count * info(field.dtype).size;
+  }
+  if (!good) throw std::invalid_argument("the parts of this feature do not fit each other");
+}
+
+}  // namespace
+
+Plan::Plan(std::vector<Feature> features, bool discover) : discover_(discover) {
+  for (Feature& feature : features) add(std::move(feature));
+  for (KeyMap& keys : keys_) keys.optimise();
+}
+
+void Plan::add(Feature feature) {
+  check(feature);
+  for (const Field& field : feature.fields) {
+    uint32_t slot = keys_[field.in_lists].find(span_of(field.key));
+    if (slot == KeyMap::kAbsent) {
+      slot = slots_.size();
+      slots_.emplace_back();
+      keys_[field.in_lists].insert(field.key, slot);
+    }
+    slots_[slot].fields.push_back(fields_.size());
+    fields_.push_back(field);
+    reads_lists_ |= field.in_lists;
+  }
+  features_.push_back(std::move(feature));
+}
+
+}  // namespace tfrio

@@ -1,0 +1,83 @@
+// A spec, compiled. Decoding has two stages: each Field collects one stored list from every
+// record, and each Feature then gives shape to the values of its fields.
+#pragma once
+
+#include <optional>
+
+#include "example/dtype.h"
+#include "example/key_map.h"
+
+namespace tfrio {
+
+constexpr int64_t kAnyCount = -1;
+
+// A "row" of a field is a record, or, in a feature list, a step.
+struct Field {
+  std::string key;
+  bool in_lists = false;
+  DType dtype = DType::none;   // none: as stored
+  int64_t count = kAnyCount;   // values in each row
+  bool required = false;       // whether a record without the key is an error
+  // The default of a fixed row, or the padding: the elements' bytes, or one string a bytes value.
+  std::vector<std::string> fill;
+};
+
+enum class Form {
+  fixed,     // one field of a fixed count
+  sequence,  // one field, cut into elements of `shape` and padded
+  ragged,    // the values, then a field for each partition that is stored
+  sparse,    // the values, then a field for each index
+  tensor,    // one bytes field of TensorProtos
+  raw,       // one bytes field of arrays' bytes
+};
+
+enum class PartitionKind { row_splits, row_lengths, row_starts, row_limits, value_row_ids, uniform };
+
+struct Partition {
+  PartitionKind kind;
+  int64_t length;  // of a uniform row
+};
+
+struct Feature {
+  Form form = Form::ragged;
+  std::vector<Field> fields;
+  std::optional<Shape> shape;          // absent only for a tensor of any rank
+  std::vector<Partition> partitions;   // outermost first
+  bool sorted = false;                 // sparse: keep the file's order
+  bool pad_steps = false;              // fixed, in a feature list: pad, and give the lengths too
+  DType dtype = DType::none;           // tensor: a check; raw: the stored type, if `divisor` is set
+  size_t item_size = 0;                // raw
+  size_t swap_size = 0;                // raw: reverse the bytes in units of this size
+  double divisor = 0;                  // raw
+};
+
+class Plan {
+ public:
+  // The fields that read one key of one map.
+  struct Slot {
+    std::vector<size_t> fields;
+  };
+
+  // With `discover`, a decoder adds a ragged feature for each key that it meets.
+  Plan(std::vector<Feature> features, bool discover);
+
+  void add(Feature feature);
+
+  const std::vector<Feature>& features() const { return features_; }
+  // The fields of all features, in their order.
+  const std::vector<Field>& fields() const { return fields_; }
+  const std::vector<Slot>& slots() const { return slots_; }
+  const KeyMap& keys(bool in_lists) const { return keys_[in_lists]; }
+  bool discovers() const { return discover_; }
+  bool reads_lists() const { return reads_lists_ || discover_; }
+
+ private:
+  std::vector<Feature> features_;
+  std::vector<Field> fields_;
+  std::vector<Slot> slots_;
+  KeyMap keys_[2];
+  bool discover_;
+  bool reads_lists_ = false;
+};
+
+}  // namespace tfrio

@@ -1,0 +1,121 @@
+// Arrays that are stored as their bytes.
+#include "example/raw.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "example/column.h"
+
+namespace tfrio {
+namespace {
+
+template <class T, class Swap>
+void swap_each(Buffer& bytes, Swap swap) {
+  T* const units = bytes.data<T>();
+  std::transform(units, units + bytes.size<T>(), units, swap);
+}
+
+void swap_bytes(Buffer& bytes, size_t unit) {
+  if (unit == 2) return swap_each<uint16_t>(bytes, [](uint16_t x) { return __builtin_bswap16(x); });
+  if (unit == 4) return swap_each<uint32_t>(bytes, [](uint32_t x) { return __builtin_bswap32(x); });
+  if (unit == 8) return swap_each<uint64_t>(bytes, [](uint64_t x) { return __builtin_bswap64(x); });
+  for (size_t at = 0; at + unit <= bytes.size(); at += unit) {
+    std::reverse(bytes.data() + at, bytes.data() + at + unit);
+  }
+}
+
+Buffer divided(const Buffer& stored, DType dtype, double divisor) {
+  Buffer floats;
+  visit_arithmetic(dtype, [&](auto zero) {
+    using T = decltype(zero);
+    std::transform(stored.data<T>(), stored.data<T>() + stored.size<T>(), floats.grow<float>(stored.size<T>()),
+                   [&](T value) { return static_cast<float>(static_cast<double>(value) / divisor); });
+  });
+  return floats;
+}
+
+Buffer even_splits(size_t rows, int64_t length) {
+  Buffer splits;
+  int64_t* const out = splits.grow<int64_t>(rows + 1);
+  for (size_t row = 0; row <= rows; ++row) out[row] = row * length;
+  return splits;
+}
+
+// One ragged level for each axis up to the unknown one, whose sizes are `lengths`.
+void split_to_unknown_axis(Column& column, const Shape& shape, const std::vector<int64_t>& lengths) {
+  size_t axis = 0, lists_an_item = 1;
+  for (; shape[axis] >= 0; lists_an_item *= shape[axis++]) {
+    column.splits.push_back(even_splits(lengths.size() * lists_an_item, shape[axis]));
+  }
+  Buffer& splits = column.splits.emplace_back();
+  int64_t total = 0;
+  splits.push(total);
+  for (int64_t length : lengths) {
+    for (size_t i = 0; i < lists_an_item; ++i) splits.push(total += length);
+  }
+  column.values.shape.assign(shape.begin() + axis, shape.end());
+  column.values.shape[0] = total;
+}
+
+}  // namespace
+
+Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone, bool may_view) {
+  Shape shape = *feature.shape;
+  const bool fixed = std::find(shape.begin(), shape.end(), -1) == shape.end();
+  const size_t unit = byte_count(element_count(shape), feature.item_size);
+  std::vector<int64_t> lengths;
+  size_t total = 0;
+  for (size_t row = 0; row < rows; ++row) {
+    const size_t size = items[row].size;
+    if (fixed ? size != unit : size % unit != 0) {
+      refuse_row(row, "found " + std::to_string(size) + " bytes where the shape " + to_text(shape) +
+                          (fixed ? " takes " : " takes a multiple of ") + std::to_string(unit));
+    }
+    if (!fixed) lengths.push_back(size / unit);
+    total += size;
+  }
+
+  Column column;
+  Array& values = column.values;  // Its dtype stays `none`: only the caller can name it.
+  if (may_view && rows == 1 && !feature.swap_size && !feature.divisor) {
+    values.view = items->data;
+  } else {
+    values.buffer.reserve(total);
+    for (size_t row = 0; row < rows; ++row) values.buffer.append(items[row]);
+    if (feature.swap_size) swap_bytes(values.buffer, feature.swap_size);
+    if (feature.divisor) {
+      values.buffer = divided(values.buffer, feature.dtype, feature.divisor);
+      values.dtype = DType::float32;
+    }
+  }
+  if (fixed || alone) {
+    if (!fixed) std::replace(shape.begin(), shape.end(), int64_t{-1}, lengths[0]);
+    values.shape = with_rows(rows, shape);
+  } else {
+    split_to_unknown_axis(column, shape, lengths);
+  }
+  return column;
+}
+
+const double* quantise(const double* values, size_t count, double divisor, DType dtype, uint8_t* out) {
+  const double* misfit = nullptr;
+  visit_arithmetic(dtype, [&](auto zero) {
+    using T = decltype(zero);
+    for (size_t i = 0; i < count && !misfit; ++i) {
+      double scaled = values[i] * divisor;
+      if constexpr (std::is_integral_v<T>) {
+        scaled = std::nearbyint(scaled);
+        const double past_highest = std::ldexp(1.0, std::numeric_limits<T>::digits);
+        if (!(scaled >= static_cast<double>(std::numeric_limits<T>::min()) && scaled < past_highest)) {
+          misfit = values + i;
+          break;
+        }
+      }
+      store(out + i * sizeof(T), static_cast<T>(scaled));
+    }
+  });
+  return misfit;
+}
+
+}  // namespace tfrio

@@ -1,0 +1,140 @@
+// Sparse features: checked and sorted row-major within each record. Equal indices keep their order.
+#include <algorithm>
+#include <numeric>
+
+#include "example/column.h"
+
+namespace tfrio {
+namespace {
+
+using Lanes = int32_t __attribute__((vector_size(16)));
+
+constexpr size_t kMostRanked = 64;
+
+class Sorter {
+ public:
+  Sorter(const Shape& shape, std::vector<const int64_t*> axes) : shape_(shape), axes_(std::move(axes)) {
+    uint64_t cells = kMostRanked;
+    for (int64_t size : shape) small_ &= !__builtin_mul_overflow(cells, size, &cells);
+    small_ &= cells <= INT32_MAX;
+  }
+
+  // Writes where each of the entries [first, first + count) belongs.
+  void place(size_t first, size_t count, size_t* places) {
+    if (small_ && count <= kMostRanked) return rank(first, count, places);
+    order_.resize(count);
+    std::iota(order_.begin(), order_.end(), first);
+    std::sort(order_.begin(), order_.end(), [&](size_t a, size_t b) {
+      for (const int64_t* axis : axes_) {
+        if (axis[a] != axis[b]) return axis[a] < axis[b];
+      }
+      return a < b;
+    });
+    for (size_t i = 0; i < count; ++i) places[order_[i]] = first + i;
+  }
+
+ private:
+  // For a few entries, counting the smaller keys beats a sort, whose branches cannot be predicted.
+  void rank(size_t first, size_t count, size_t* places) {
+    for (size_t i = 0; i < count; ++i) {
+      int64_t cell = 0;
+      for (size_t axis = 0; axis < axes_.size(); ++axis) cell = cell * shape_[axis] + axes_[axis][first + i];
+      keys_[i] = cell * kMostRanked + i;
+    }
+    for (size_t group = 0; group < count; group += 16) {
+      Lanes mine[4], smaller[4] = {};
+      std::memcpy(mine, keys_ + group, sizeof mine);
+      for (size_t i = 0; i < count; ++i) {
+        for (int part = 0; part < 4; ++part) smaller[part] -= mine[part] > keys_[i];
+      }
+      std::memcpy(ranks_ + group, smaller, sizeof smaller);
+    }
+    for (size_t i = 0; i < count; ++i) places[first + i] = first + ranks_[i];
+  }
+
+  const Shape& shape_;
+  const std::vector<const int64_t*> axes_;
+  bool small_ = true;
+  int32_t keys_[kMostRanked] = {};
+  int32_t ranks_[kMostRanked];
+  std::vector<size_t> order_;
+};
+
+void check_axis(const Feature& feature, const Collected* fields, size_t axis, size_t rows) {
+  const Collected& indices = fields[axis + 1];
+  const std::string& key = feature.fields[axis + 1].key;
+  const int64_t* const starts = fields->splits.data<int64_t>();
+  const int64_t* const own_starts = indices.splits.data<int64_t>();
+  if (const size_t end = std::mismatch(starts, starts + rows + 1, own_starts).first - starts; end <= rows) {
+    refuse_row(end - 1, "found " + std::to_string(own_starts[end] - own_starts[end - 1]) +
+                            " indices for the " + std::to_string(starts[end] - starts[end - 1]) +
+                            " values of '" + feature.fields[0].key + "'", key);
+  }
+  const uint64_t size = (*feature.shape)[axis];
+  const uint64_t* const all = indices.values.data<uint64_t>();
+  const auto outside = std::find_if(all, all + indices.count, [&](uint64_t index) { return index >= size; });
+  if (outside == all + indices.count) return;
+  refuse_row(std::upper_bound(starts, starts + rows + 1, outside - all) - starts - 1,
+             "the index " + std::to_string(static_cast<int64_t>(*outside)) + " is outside the size " +
+                 to_text(*feature.shape), key);
+}
+
+template <size_t size>
+void scatter(const uint8_t* values, const size_t* places, size_t count, uint8_t* out) {
+  for (size_t i = 0; i < count; ++i) std::memcpy(out + places[i] * size, values + i * size, size);
+}
+
+Buffer scattered(const uint8_t* values, size_t size, const size_t* places, size_t count) {
+  Buffer out;
+  const auto move = size == 1 ? scatter<1> : size == 2 ? scatter<2> : size == 4 ? scatter<4>
+                    : size == 8 ? scatter<8> : scatter<sizeof(Span)>;
+  move(values, places, count, out.grow(count * size));
+  return out;
+}
+
+}  // namespace
+
+Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, bool single) {
+  const Shape& shape = *feature.shape;
+  std::vector<const int64_t*> axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    check_axis(feature, fields, axis, rows);
+    axes.push_back(fields[axis + 1].values.data<int64_t>());
+  }
+  const int64_t* const starts = fields->splits.data<int64_t>();
+  const size_t count = fields->count;
+  Buffer place_buffer;
+  size_t* const places = place_buffer.grow<size_t>(count);
+  if (feature.sorted) {
+    std::iota(places, places + count, 0);
+  } else {
+    Sorter sorter(shape, axes);
+    for (size_t row = 0; row < rows; ++row) sorter.place(starts[row], starts[row + 1] - starts[row], places);
+  }
+
+  Column column;
+  column.dense_shape = single ? shape : with_rows(rows, shape);
+  const size_t rank = column.dense_shape.size();
+  Array& indices = column.indices.emplace();
+  indices.dtype = DType::int64;
+  indices.shape = {static_cast<int64_t>(count), static_cast<int64_t>(rank)};
+  int64_t* out = indices.buffer.grow<int64_t>(count * rank);
+  if (!single && count > 0) {
+    // Marking each row's first entry avoids a loop of unpredictable length for every row.
+    for (size_t i = 0; i < count; ++i) out[i * rank] = 0;
+    for (size_t row = 0; row < rows && starts[row] < starts[rows]; ++row) out[starts[row] * rank] = row;
+    int64_t row = 0;
+    for (size_t i = 0; i < count; ++i) out[i * rank] = row = std::max(row, out[i * rank]);
+    ++out;
+  }
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const int64_t* const stored = axes[axis];
+    for (size_t i = 0; i < count; ++i) out[places[i] * rank + axis] = stored[i];
+  }
+  const uint8_t* const values = fields->view ? fields->view : fields->values.data();
+  column.values = {fields->dtype, {static_cast<int64_t>(count)},
+                   scattered(values, info(fields->dtype).size, places, count)};
+  return column;
+}
+
+}  // namespace tfrio

@@ -1,0 +1,77 @@
+// The algorithm that the vector kernels share. A kernel's file includes this after it defines
+//   TFRIO_TARGET                        the attribute that allows its instructions,
+//   continuations(bytes)                the top bits of 32 bytes, as a mask,
+//   widen(bytes, out)                   eight one-byte values,
+//   decode_short(bytes, shuffle, out)   eight values of up to four bytes each: it gathers four
+//                                       bytes for each from sixteen, and clears those past its end.
+//
+// The input is taken in fixed steps of eight bytes, whatever the lengths of the values, so that no
+// step waits for the one before. A step decodes the values that start in it.
+#pragma once
+
+#include "example/varint.h"
+
+namespace tfrio::varint {
+namespace {
+
+// By the mask of the bytes that start a value: the places of each value's first four bytes.
+struct Gathers {
+  alignas(32) uint8_t of[256][32] = {};
+
+  constexpr Gathers() {
+    for (int starts = 0; starts < 256; ++starts) {
+      int next = 0;
+      for (int start = 0; start < 8; ++start) {
+        for (int byte = 0; starts >> start & 1 && byte < 4; ++byte) of[starts][next++] = start + byte;
+      }
+    }
+  }
+};
+constexpr Gathers kGathers;
+
+TFRIO_TARGET size_t count(Span packed) {
+  size_t at = 0, continuing = 0;
+  for (; at + 32 <= packed.size; at += 32) {
+    continuing += __builtin_popcount(continuations(packed.data + at));
+  }
+  return at - continuing + count_portably({packed.data + at, packed.size - at});
+}
+
+TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
+  const uint8_t *at = packed.data, *const end = packed.end();
+  int64_t* const out_end = out + values;
+  uint64_t starts_here = 1;  // whether a value starts at `at`
+  // A round takes 32 bytes, looks 32 further, and stores at most 32 values.
+  for (; end - at >= 64 && out_end - out >= 32; at += 32) {
+    const uint64_t more = continuations(at) | uint64_t{continuations(at + 32)} << 32;
+    auto starts = static_cast<uint32_t>(~more << 1 | starts_here);
+    starts_here = ~more >> 31 & 1;
+    const uint64_t two_more = more & more >> 1;
+    if (starts == UINT32_MAX && starts_here) {
+      for (int step = 0; step < 32; step += 8) widen(at + step, out + step);
+      out += 32;
+    } else if (TFRIO_LIKELY((starts & two_more & two_more >> 2) == 0)) {
+      for (int step = 0; step < 32; step += 8) {
+        const uint32_t mask = starts >> step & 0xff;
+        decode_short(at + step, kGathers.of[mask], out);
+        out += __builtin_popcount(mask);
+      }
+    } else {
+      for (; starts; starts &= starts - 1) {
+        const int start = __builtin_ctz(starts);
+        const int size = __builtin_ctzll(~(more >> start) | 1 << 10) + 1;
+        if (size > 10) return false;
+        const uint64_t word = load<uint64_t>(at + start);
+        uint64_t value = squeeze(size < 8 ? word & ((uint64_t{1} << 8 * size) - 1) : word);
+        if (size > 8) value |= uint64_t{at[start + 8] & 0x7fu} << 56;
+        if (size > 9) value |= uint64_t{at[start + 9]} << 63;
+        *out++ = value;
+      }
+    }
+  }
+  while (!starts_here && at < end) starts_here = *at++ < 0x80;
+  return decode_portably({at, static_cast<size_t>(end - at)}, out, out_end - out);
+}
+
+}  // namespace
+}  // namespace tfrio::varint

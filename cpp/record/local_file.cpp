@@ -1,0 +1,150 @@
+#include "record/local_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "base/fault.h"
+#include "crc32c/crc32c.h"
+
+namespace tfrio {
+namespace {
+
+constexpr uint64_t kSampleBytes = 4096;
+const size_t kPageBytes = sysconf(_SC_PAGESIZE);
+
+std::atomic<size_t> live_mappings{0};
+
+// Most of the kernel's allowance is left to the rest of the process.
+size_t mapping_budget() {
+  size_t allowed = 65530;
+  if (size_t configured; std::ifstream("/proc/sys/vm/max_map_count") >> configured) {
+    allowed = configured;
+  }
+  return allowed / 4;
+}
+const size_t kMappingBudget = mapping_budget();
+
+[[noreturn]] void throw_errno() {
+  Fault fault(Cause::system, "");
+  fault.error_number = errno;
+  throw fault;
+}
+
+[[noreturn]] void throw_changed(const std::string& how) {
+  throw Fault(Cause::changed, "the file " + how + " after it was opened; make a new reader");
+}
+
+int64_t modified_at(const struct stat& status) {
+#if defined(__APPLE__)
+  const timespec time = status.st_mtimespec;
+#else
+  const timespec time = status.st_mtim;
+#endif
+  return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
+}
+
+int open_for_reading(const std::string& path) { return open(path.c_str(), O_RDONLY | O_CLOEXEC); }
+
+}  // namespace
+
+std::vector<Extent> sampled_extents(uint64_t file_size) {
+  if (file_size <= 3 * kSampleBytes) return {{0, file_size}};
+  const uint64_t last = file_size - kSampleBytes;
+  return {{0, kSampleBytes}, {last / 2, kSampleBytes}, {last, kSampleBytes}};
+}
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+void Descriptor::read(Extent extent, uint8_t* out) const {
+  for (uint64_t done = 0; done < extent.size;) {
+    const size_t wanted = std::min<uint64_t>(extent.size - done, 1 << 30);
+    const ssize_t got = pread(number_, out + done, wanted, extent.offset + done);
+    if (got == 0) throw_changed("was cut short");
+    if (got < 0 && errno != EINTR) throw_errno();
+    if (got > 0) done += got;
+  }
+}
+
+LocalFile::LocalFile(std::string path, bool map, int descriptor) : path_(std::move(path)) {
+  const Descriptor file(descriptor < 0 ? open_for_reading(path_)
+                                       : fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  if (file.number() < 0 || fstat(file.number(), &status_) != 0) throw_errno();
+  accepted_time_ = modified_at(status_);
+  fingerprint_ = sample(file);
+  if (!map || size() == 0 || live_mappings >= kMappingBudget) return;
+  void* address = mmap(nullptr, size(), PROT_READ, MAP_SHARED, file.number(), 0);
+  if (address == MAP_FAILED) return;
+  mapping_ = static_cast<const uint8_t*>(address);
+  ++live_mappings;
+}
+
+LocalFile::~LocalFile() {
+  if (!mapping_) return;
+  munmap(const_cast<uint8_t*>(mapping_), size());
+  --live_mappings;
+}
+
+uint32_t LocalFile::sample(const Descriptor& file) const {
+  uint8_t bytes[3 * kSampleBytes];
+  uint32_t crc = 0;
+  for (const Extent& extent : sampled_extents(size())) {
+    file.read(extent, bytes);
+    crc = crc32c::of({bytes, extent.size}, crc);
+  }
+  return crc;
+}
+
+bool LocalFile::same_inode(const struct stat& now) const {
+  return now.st_dev == status_.st_dev && now.st_ino == status_.st_ino;
+}
+
+void LocalFile::check_same_data(const struct stat& now) const {
+  if (!same_inode(now)) throw_changed("was replaced");
+  if (now.st_size < status_.st_size) throw_changed("was cut short");
+  if (modified_at(now) == accepted_time_) return;
+  const bool appended =
+      now.st_size > status_.st_size && sample(Descriptor(open_for_reading(path_))) == fingerprint_;
+  if (!appended) throw_changed("was changed in place");
+  accepted_time_ = modified_at(now);
+}
+
+void LocalFile::check_unchanged() const {
+  struct stat now;
+  const bool found = stat(path_.c_str(), &now) == 0;
+  // A mapping goes on showing the old data of a file that was removed or replaced.
+  if (found && (!mapping_ || same_inode(now))) check_same_data(now);
+  if (spoiled_) throw_changed("was cut short, or its device failed,");
+}
+
+Descriptor LocalFile::reopen() const {
+  const int number = open_for_reading(path_);
+  if (number < 0 && errno == ENOENT) throw_changed("was removed");
+  if (number < 0) throw_errno();
+  try {
+    struct stat now;
+    if (fstat(number, &now) != 0) throw_errno();
+    check_same_data(now);
+  } catch (...) {
+    close(number);
+    throw;
+  }
+  return Descriptor(number);
+}
+
+bool LocalFile::absorb_bus_error(const void* address) const {
+  const size_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_);
+  if (!mapping_ || offset >= size()) return false;
+  spoiled_ = true;
+  const size_t page = offset - offset % kPageBytes;
+  return mmap(const_cast<uint8_t*>(mapping_) + page, size() - page, PROT_READ,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
+}  // namespace tfrio

@@ -1,0 +1,69 @@
+// A regular file as it was when opened: mapped, or read by position. It holds no descriptor.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "record/block.h"
+
+namespace tfrio {
+
+struct Extent {
+  uint64_t offset;
+  uint64_t size;
+};
+
+// The parts of a file whose joined CRC-32C is its fingerprint. Saved indexes depend on these.
+std::vector<Extent> sampled_extents(uint64_t file_size);
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int number() const { return number_; }
+  // Fills `out` whole, or throws.
+  void read(Extent extent, uint8_t* out) const;
+
+ private:
+  int number_;
+};
+
+class LocalFile {
+ public:
+  // `map` is a wish: once the process has many mappings, further files are read by position.
+  // A given `descriptor` is used instead of opening `path`, so the mapping inherits its flock.
+  LocalFile(std::string path, bool map, int descriptor = -1);
+  LocalFile(const LocalFile&) = delete;
+  ~LocalFile();
+
+  uint64_t size() const { return status_.st_size; }
+  uint32_t fingerprint() const { return fingerprint_; }
+  // Null if the file is not mapped. Valid while this object lives; read it under a `MappedRead`.
+  const uint8_t* mapping() const { return mapping_; }
+
+  // For reading by position. Throws if the path now names other data.
+  Descriptor reopen() const;
+  // Throws unless what was read so far is the data that was opened. Appending is no change.
+  void check_unchanged() const;
+  // For the SIGBUS handler: if `address` is in the mapping, makes it readable and the file bad.
+  bool absorb_bus_error(const void* address) const;
+
+ private:
+  uint32_t sample(const Descriptor& file) const;
+  bool same_inode(const struct stat& now) const;
+  void check_same_data(const struct stat& now) const;
+
+  std::string path_;
+  struct stat status_;
+  uint32_t fingerprint_;
+  const uint8_t* mapping_ = nullptr;
+  mutable std::atomic<int64_t> accepted_time_;
+  mutable std::atomic<bool> spoiled_{false};
+};
+
+}  // namespace tfrio

@@ -1,0 +1,26 @@
+#include "record/records.h"
+
+namespace tfrio {
+
+using std::to_string;
+
+Fault bad_header() { return {Cause::corrupt, "a record's header does not match its checksum"}; }
+
+Fault bad_payload() { return {Cause::corrupt, "a record's payload does not match its checksum"}; }
+
+Fault cut_header(uint64_t present) {
+  return {Cause::truncated, "the file ends inside a record's header, after " + to_string(present) +
+                                " of its " + to_string(kHeaderBytes) + " bytes"};
+}
+
+Fault cut_payload(uint64_t length, uint64_t present) {
+  return {Cause::truncated, "the file ends inside a record, after " + to_string(present) +
+                                " of its " + to_string(length + kFrameOverhead) + " bytes"};
+}
+
+Fault too_long(uint64_t length, uint64_t limit) {
+  return {Cause::limit, "a record claims " + to_string(length) + " bytes, and max_record_bytes is " +
+                            to_string(limit) + "; raise it if the record is real"};
+}
+
+}  // namespace tfrio

@@ -1,0 +1,60 @@
+// A run of records on its way from files to a batch.
+#pragma once
+
+#include <optional>
+
+#include "base/fault.h"
+#include "record/format.h"
+#include "record/mapped_read.h"
+
+namespace tfrio {
+
+enum class OnError { raise, skip, salvage };
+
+struct ReadOptions {
+  bool verify = true;
+  OnError on_error = OnError::raise;
+  uint64_t max_record_bytes = uint64_t{1} << 31;
+};
+
+struct Record {
+  Span payload;  // its header and footer are around it in memory
+  uint64_t offset;
+  uint64_t number;  // within its file
+  uint64_t file;
+
+  Fault& locate(Fault& fault) const { return fault.at(file, number, offset); }
+};
+
+struct Records {
+  Buffer items;                                     // of Record
+  std::vector<std::shared_ptr<const void>> owners;  // with `files`, these keep the payloads alive
+  std::vector<OpenFile> files;
+  bool headers_checked = true;  // false where an index gave the places
+  std::vector<Fault> losses;    // what was passed over
+  std::optional<Fault> error;   // what ends the reading after `items`
+
+  size_t size() const { return items.size<Record>(); }
+  Record* begin() const { return items.data<Record>(); }
+  Record* end() const { return begin() + size(); }
+  void truncate(size_t count) { items.resize(count * sizeof(Record)); }
+
+  // Notes damage, and says whether reading may go on.
+  bool report(Fault fault, OnError on_error) {
+    if (on_error == OnError::raise) {
+      error = std::move(fault);
+      return false;
+    }
+    losses.push_back(std::move(fault));
+    return true;
+  }
+};
+
+// The faults of a frame, in the words of every reader.
+Fault bad_header();
+Fault bad_payload();
+Fault cut_header(uint64_t present);
+Fault cut_payload(uint64_t length, uint64_t present);
+Fault too_long(uint64_t length, uint64_t limit);
+
+}  // namespace tfrio
