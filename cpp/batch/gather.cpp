@@ -41,6 +41,7 @@ Records Selection::gather(const ReadOptions& options) const {
   std::vector<OpenFile> tables;
   for (const Shard& shard : shards) {
     const auto number = static_cast<int64_t>(shard.number);
+    if (!shard.offsets) throw std::logic_error("a selected shard was never attached");
     if (shard.file) out.files.push_back({shard.file, number});
     if (const auto& mapped = shard.offsets->table().mapped()) tables.push_back({mapped, number, false});
   }
@@ -84,16 +85,19 @@ Records Selection::gather(const ReadOptions& options) const {
   return out;
 }
 
-Catalog::Catalog(const std::vector<std::shared_ptr<const Offsets>>& offsets)
-    : starts_{0}, place_in_selection_(offsets.size()) {
-  for (const auto& table : offsets) {
-    shards_.push_back({table, nullptr, shards_.size()});
-    starts_.push_back(starts_.back() + table->records());
+Catalog::Catalog(const std::vector<uint64_t>& record_counts)
+    : starts_{0}, place_in_selection_(record_counts.size()) {
+  for (uint64_t count : record_counts) {
+    shards_.push_back({nullptr, nullptr, shards_.size()});
+    starts_.push_back(starts_.back() + count);
   }
 }
 
-void Catalog::attach(size_t shard, std::shared_ptr<const LocalFile> file) {
-  shards_.at(shard).file = std::move(file);
+void Catalog::attach(size_t shard, std::shared_ptr<const Offsets> offsets, std::shared_ptr<const LocalFile> file) {
+  if (!offsets || offsets->records() != starts_.at(shard + 1) - starts_[shard]) {
+    throw std::invalid_argument("these offsets are not the shard's");
+  }
+  shards_[shard] = {std::move(offsets), std::move(file), shard};
 }
 
 Selection Catalog::select(const int64_t* numbers, size_t count) {

@@ -30,10 +30,11 @@ struct Selection {
 // Numbers the records of many files. One thread uses it at a time.
 class Catalog {
  public:
-  explicit Catalog(const std::vector<std::shared_ptr<const Offsets>>& offsets);
+  explicit Catalog(const std::vector<uint64_t>& record_counts);
 
   uint64_t size() const { return starts_.back(); }
-  void attach(size_t shard, std::shared_ptr<const LocalFile> file);
+  // A shard needs its offsets before it is gathered from, and its file unless frames are fetched.
+  void attach(size_t shard, std::shared_ptr<const Offsets> offsets, std::shared_ptr<const LocalFile> file);
   // Negative numbers count from the end. Throws std::out_of_range.
   Selection select(const int64_t* numbers, size_t count);
 

@@ -1,5 +1,7 @@
 #include "example/collector.h"
 
+#include <algorithm>
+
 #include "base/fault.h"
 
 namespace tfrio {
@@ -101,6 +103,9 @@ void Collected::add_row(const Field& field, const StoredList& list, bool may_vie
   }
   uint8_t* out = values.grow(found * type.size);
   if (kind == Kind::bytes) {
+    if (field.text && !std::all_of(list.begin(), list.end(), wire::is_utf8)) {
+      refuse(field, "a value is not UTF-8, so it cannot be read as str");
+    }
     copy_bytes(out, list.begin(), found * sizeof(Span));
   } else if (kind == Kind::floats) {
     for (const Span& chunk : list) {

@@ -22,6 +22,8 @@ class Decoder {
   // These two throw a Fault whose `record` is the row in the batch.
   void add(Span record);
   Batch finish();
+  // What the last batch took beyond its stored bytes.
+  uint64_t unstored_bytes() const { return assembly_.spent; }
 
  private:
   // A row is marked by its number plus one, so nothing needs clearing between records.

@@ -46,7 +46,7 @@ TFRIO_INLINE size_t Encoder::measure_row(const SourceColumn& column, size_t numb
   return column.kind == Kind::none ? 0 : field_size(row.list_size);
 }
 
-void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, bool framed, Buffer& buffer) {
+void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, Buffer& buffer) {
   rows_.resize(0);
   entries_.resize(0);
   varints_.resize(0);
@@ -69,8 +69,8 @@ void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, bo
   size_t size = 0;
   for (size_t map_size : map_sizes) size += map_size ? field_size(map_size) : 0;
 
-  uint8_t* const start = buffer.grow(size + (framed ? kFrameOverhead : 0));
-  uint8_t* out = start + (framed ? kHeaderBytes : 0);
+  uint8_t* const start = buffer.grow(size + kFrameOverhead);
+  uint8_t* out = start + kHeaderBytes;
   const Row* row = rows_.data<Row>();
   const uint8_t* varints = varints_.data();
   const Entry* const entries = entries_.data<Entry>();
@@ -104,7 +104,7 @@ void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, bo
       }
     }
   }
-  if (framed) seal_frame(start, size);
+  seal_frame(start, size);
 }
 
 }  // namespace tfrio

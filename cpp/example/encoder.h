@@ -24,8 +24,8 @@ void sort_columns(std::vector<SourceColumn>& columns);
 
 class Encoder {
  public:
-  // Appends one record, as a bare message or as a frame.
-  void encode(const std::vector<SourceColumn>& columns, size_t record, bool framed, Buffer& out);
+  // Appends one record, as a frame.
+  void encode(const std::vector<SourceColumn>& columns, size_t record, Buffer& out);
 
  private:
   // A row, measured. Its varints are already in `varints_`, so the size cannot go stale.

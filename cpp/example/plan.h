@@ -18,6 +18,7 @@ struct Field {
   DType dtype = DType::none;   // none: as stored
   int64_t count = kAnyCount;   // values in each row
   bool required = false;       // whether a record without the key is an error
+  bool text = false;           // bytes values must be UTF-8
   // The default of a fixed row, or the padding: the elements' bytes, or one string a bytes value.
   std::vector<std::string> fill;
 };

@@ -1,0 +1,73 @@
+// What the binding files share. Each has one `register_*`, which module.cpp calls.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "base/fault.h"
+#include "example/dtype.h"
+
+namespace py = pybind11;
+
+namespace tfrio::bindings {
+
+void register_faults(py::module_& module);
+void register_kernels(py::module_& module);
+void register_memory(py::module_& module);
+void register_files(py::module_& module);
+void register_indexes(py::module_& module);
+void register_permutation(py::module_& module);
+void register_plans(py::module_& module);
+void register_reading(py::module_& module);
+void register_writing(py::module_& module);
+
+using Int64Array = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
+
+// As an instance of `_core.Fault`.
+py::object to_python(const Fault& fault);
+
+// The bytes of a contiguous buffer, which stays alive and keeps its size while this does.
+class Borrowed {
+ public:
+  explicit Borrowed(py::handle object);
+  Span span() const { return span_; }
+  const py::object& holder() const { return holder_; }
+
+ private:
+  py::object holder_;
+  Span span_;
+};
+
+// An object with the buffer protocol that owns `buffer`, or that keeps `owner` alive.
+py::object hold(Buffer buffer);
+py::object hold(Span bytes, py::handle owner);
+
+py::dtype numpy_dtype(DType dtype);
+// `none` unless the type is one of ours, in native byte order.
+DType dtype_of(const py::dtype& dtype);
+py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer);
+template <class T>
+py::array own_vector(Buffer buffer) {
+  const auto size = static_cast<int64_t>(buffer.size<T>());
+  return own_array(py::dtype::of<T>(), {size}, std::move(buffer));
+}
+
+// Many bytes values as one array, with no Python object for each.
+struct PackedBytes {
+  py::array_t<uint8_t, py::array::c_style> data;
+  Int64Array offsets;
+};
+
+// Giving up the GIL and getting it back costs more than a little work does.
+class ReleaseGilFor {
+ public:
+  explicit ReleaseGilFor(size_t bytes) {
+    if (bytes >= 32 << 10) released_.emplace();
+  }
+
+ private:
+  std::optional<py::gil_scoped_release> released_;
+};
+
+}  // namespace tfrio::bindings

@@ -1,0 +1,149 @@
+#include "batch/gather.h"
+#include "bindings/bindings.h"
+#include "index/keys.h"
+
+namespace tfrio::bindings {
+namespace {
+
+using Pair = std::pair<uint64_t, uint32_t>;
+using Release = py::call_guard<py::gil_scoped_release>;
+
+Pair identity_of(const Table& table) { return {table.identity().size, table.identity().fingerprint}; }
+
+py::bytes image_of(const Table& table) {
+  table.check_all_blocks();
+  return py::bytes(table.image().text());
+}
+
+Table table_from(std::string_view magic, py::handle image) {
+  Table table(magic, Block::copy_of(Borrowed(image).span()));
+  table.check_all_blocks();
+  return table;
+}
+
+void check_signals() {
+  const py::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+void register_offsets(py::module_& module) {
+  py::class_<Offsets, std::shared_ptr<Offsets>>(module, "Offsets")
+      .def_static("scan", [](const std::shared_ptr<LocalFile>& file, uint64_t limit) {
+            return Offsets::scan(file, std::min(limit, kLongestPayload), check_signals);
+          }, Release())
+      .def_static("open", [](const std::string& path, bool map) {
+            return Offsets(Table::open(kOffsetsMagic, path, map));
+          }, Release())
+      .def_static("from_image", [](py::handle image) { return Offsets(table_from(kOffsetsMagic, image)); })
+      .def_static("from_text", [](py::handle text) {
+            const Borrowed bytes(text);
+            const py::gil_scoped_release released;
+            return Offsets::from_text(bytes.span());
+          })
+      .def_static("from_bounds", [](const Int64Array& bounds, Pair identity) {
+            return Offsets::from_bounds(reinterpret_cast<const uint64_t*>(bounds.data()), bounds.size(),
+                                        {identity.first, identity.second});
+          })
+      .def("__len__", &Offsets::records)
+      .def_property_readonly("identity", [](const Offsets& self) { return identity_of(self.table()); })
+      .def("check", [](const Offsets& self) { self.table().check_all_blocks(); }, Release())
+      .def("image", [](const Offsets& self) { return image_of(self.table()); })
+      .def("text", [](const Offsets& self) { return py::memoryview(hold(self.to_text())); })
+      .def("bounds", [](const Offsets& self) { return own_vector<int64_t>(self.bounds()); })
+      .def("frame", [](const Offsets& self, size_t record) {
+        if (record >= self.records()) throw py::index_error("no such record");
+        const auto files = self.table().files();
+        const MappedRead reading(files);
+        const Extent frame = self.frame(record);
+        return std::pair(frame.offset, frame.size);
+      });
+}
+
+// The key tables of a reader's files, each with the number of its file's first record.
+struct KeySearch {
+  std::vector<std::pair<std::shared_ptr<Table>, uint64_t>> tables;
+};
+
+void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits, uint64_t first) {
+  const auto packed = py::isinstance<PackedBytes>(values) ? &values.cast<const PackedBytes&>() : nullptr;
+  const Borrowed bytes(packed ? packed->data : values);
+  const int64_t size = packed ? 0 : values.cast<py::array>().itemsize();
+  const int64_t* const offsets = packed ? packed->offsets.data() : nullptr;
+  const int64_t* const starts = splits.data();
+  const int64_t rows = splits.size() - 1;
+  const py::gil_scoped_release released;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
+      const int64_t begin = offsets ? offsets[i] : i * size, end = offsets ? offsets[i + 1] : begin + size;
+      builder.add({bytes.span().data + begin, static_cast<size_t>(end - begin)}, first + row);
+    }
+  }
+}
+
+void register_keys(py::module_& module) {
+  py::class_<Table, std::shared_ptr<Table>>(module, "Keys")
+      .def_static("open", [](const std::string& path, bool map) { return Table::open(kKeysMagic, path, map); }, Release())
+      .def_static("from_image", [](py::handle image) { return table_from(kKeysMagic, image); })
+      .def_property_readonly("identity", identity_of)
+      .def_property_readonly("tag", &Table::tag)
+      .def("check", &Table::check_all_blocks, Release())
+      .def("image", image_of);
+
+  py::class_<KeysBuilder>(module, "KeysBuilder")
+      .def(py::init<>())
+      .def("add", add_keys)
+      .def("finish", [](KeysBuilder& self, Pair identity, const std::string& key) {
+            return self.finish({identity.first, identity.second}, key);
+          }, Release());
+
+  py::class_<KeySearch>(module, "KeySearch")
+      .def(py::init<decltype(KeySearch::tables)>())
+      .def("candidates", [](const KeySearch& self, const std::string& value) {
+        std::vector<int64_t> found;
+        for (size_t file = 0; file < self.tables.size(); ++file) try {
+          find_candidates(*self.tables[file].first, span_of(value), self.tables[file].second, found);
+        } catch (Fault& fault) {
+          throw fault.at(file);
+        }
+        return found;
+      });
+}
+
+void register_catalog(py::module_& module) {
+  py::class_<Selection>(module, "Selection")
+      .def("unread", [](const Selection& self) {
+            std::vector<std::tuple<size_t, uint64_t, uint64_t>> wanted;
+            for (size_t position = 0; position < self.picks.size(); ++position) {
+              const Shard& shard = self.shards[self.picks[position].shard];
+              if (!shard.file) wanted.emplace_back(position, shard.number, self.picks[position].record);
+            }
+            return wanted;
+          })
+      .def("files", [](const Selection& self) {
+            std::vector<uint64_t> numbers;
+            for (const Shard& shard : self.shards) numbers.push_back(shard.number);
+            return numbers;
+          })
+      .def("supply", [](Selection& self, size_t position, py::handle frame) {
+        self.fetched[position] = Block::copy_of(Borrowed(frame).span());
+      });
+
+  py::class_<Catalog>(module, "Catalog")
+      .def(py::init<const std::vector<uint64_t>&>())
+      .def("attach", [](Catalog& self, size_t shard, std::shared_ptr<Offsets> offsets,
+                        std::shared_ptr<LocalFile> file) { self.attach(shard, offsets, file); })
+      .def("select", [](Catalog& self, const Int64Array& numbers) {
+        return self.select(numbers.data(), numbers.size());
+      })
+      .def("select_one", [](Catalog& self, int64_t number) { return self.select(&number, 1); });
+}
+
+}  // namespace
+
+void register_indexes(py::module_& module) {
+  register_offsets(module);
+  register_keys(module);
+  register_catalog(module);
+}
+
+}  // namespace tfrio::bindings

@@ -1,0 +1,109 @@
+// How memory passes between the core and Python.
+#include "bindings/bindings.h"
+
+namespace tfrio::bindings {
+namespace {
+
+// The base of every array and memoryview that the core hands out. It is a plain C type, because
+// one is made for each of them.
+struct Holder {
+  PyObject base;
+  Span bytes;
+  Buffer buffer;
+  PyObject* owner;  // if set, the bytes are its, and read-only
+};
+
+PyTypeObject* holder_type;
+
+int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+  static const uint8_t kNothing = 0;
+  const Holder& holder = *reinterpret_cast<Holder*>(self);
+  const uint8_t* const data = holder.bytes.data ? holder.bytes.data : &kNothing;
+  return PyBuffer_FillInfo(view, self, const_cast<uint8_t*>(data), holder.bytes.size,
+                           holder.owner != nullptr, flags);
+}
+
+void destroy(PyObject* self) {
+  Holder& holder = *reinterpret_cast<Holder*>(self);
+  holder.buffer.~Buffer();
+  Py_XDECREF(holder.owner);
+  PyObject_Free(self);
+  Py_DECREF(holder_type);
+}
+
+py::object make_holder(Span bytes, Buffer buffer, py::handle owner) {
+  Holder* const holder = PyObject_New(Holder, holder_type);
+  if (!holder) throw py::error_already_set();
+  holder->bytes = bytes;
+  new (&holder->buffer) Buffer(std::move(buffer));
+  holder->owner = owner.inc_ref().ptr();
+  return py::reinterpret_steal<py::object>(&holder->base);
+}
+
+}  // namespace
+
+py::object hold(Buffer buffer) {
+  const Span bytes = buffer.span();
+  return make_holder(bytes, std::move(buffer), {});
+}
+
+py::object hold(Span bytes, py::handle owner) { return make_holder(bytes, {}, owner); }
+
+Borrowed::Borrowed(py::handle object) {
+  if (PyBytes_Check(object.ptr())) {
+    holder_ = py::reinterpret_borrow<py::object>(object);
+    span_ = span_of({PyBytes_AS_STRING(object.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(object.ptr()))});
+    return;
+  }
+  holder_ = py::reinterpret_steal<py::object>(PyMemoryView_GetContiguous(object.ptr(), PyBUF_READ, 'C'));
+  if (!holder_) throw py::error_already_set();
+  const Py_buffer* const view = PyMemoryView_GET_BUFFER(holder_.ptr());
+  if (view->format && view->format[0] == 'O') throw py::type_error("an object array has no bytes of its own");
+  span_ = {static_cast<const uint8_t*>(view->buf), static_cast<size_t>(view->len)};
+}
+
+py::dtype numpy_dtype(DType dtype) {
+  static PyObject* known[256];
+  PyObject*& entry = known[static_cast<uint8_t>(dtype)];
+  if (!entry) {
+    if (dtype == DType::bfloat16) py::module_::import("tfrio._extras").attr("require")("ml_dtypes", "bfloat16");
+    entry = py::dtype(dtype == DType::bytes ? "O" : info(dtype).name).release().ptr();
+  }
+  return py::reinterpret_borrow<py::dtype>(entry);
+}
+
+DType dtype_of(const py::dtype& dtype) {
+  if (dtype.byteorder() == '>') return DType::none;
+  const char kind = dtype.kind();
+  if (kind == 'V') return dtype.attr("name").equal(py::str("bfloat16")) ? DType::bfloat16 : DType::none;
+  if (kind == 'b') return DType::boolean;
+  if (kind != 'f' && kind != 'i' && kind != 'u' && kind != 'c') return DType::none;
+  for (const DTypeInfo& type : all_dtypes()) {
+    if (type.name[0] == kind && type.size == static_cast<size_t>(dtype.itemsize())) return type.dtype;
+  }
+  return DType::none;
+}
+
+py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer) {
+  if (!buffer.data()) return py::array(dtype, shape);
+  const uint8_t* const data = buffer.data();
+  return py::array(dtype, shape, data, hold(std::move(buffer)));
+}
+
+void register_memory(py::module_& module) {
+  static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
+                                {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                                {0, nullptr}};
+  static PyType_Spec spec = {"tfrio._core.Holder", sizeof(Holder), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  holder_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+  if (!holder_type) throw py::error_already_set();
+
+  py::class_<PackedBytes>(module, "PackedBytes")
+      .def(py::init<decltype(PackedBytes::data), Int64Array>(), py::arg("data"), py::arg("offsets"))
+      .def_readonly("data", &PackedBytes::data)
+      .def_readonly("offsets", &PackedBytes::offsets)
+      .def("__len__", [](const PackedBytes& self) { return self.offsets.size() - 1; });
+}
+
+}  // namespace tfrio::bindings

@@ -1,0 +1,15 @@
+#include "bindings/bindings.h"
+
+PYBIND11_MODULE(_core, module) {
+  using namespace tfrio::bindings;
+  module.attr("VERSION") = TFRIO_VERSION;
+  register_faults(module);
+  register_memory(module);
+  register_kernels(module);
+  register_files(module);
+  register_indexes(module);
+  register_permutation(module);
+  register_plans(module);
+  register_reading(module);
+  register_writing(module);
+}

@@ -1,0 +1,129 @@
+// Plans, from the descriptions in `_plan.py`, and parsing of records that Python holds.
+#include "batch/job.h"
+#include "bindings/results.h"
+#include "example/tensor.h"
+
+namespace tfrio::bindings {
+namespace {
+
+template <class Enum>
+Enum choice(py::handle name, std::initializer_list<const char*> names) {
+  const auto found = std::find(names.begin(), names.end(), name.cast<std::string>());
+  if (found == names.end()) throw py::value_error("unknown choice " + name.cast<std::string>());
+  return static_cast<Enum>(found - names.begin());
+}
+
+BytesAs bytes_as(py::handle name) { return choice<BytesAs>(name, {"bytes", "str", "memoryview", "packed"}); }
+
+DType optional_dtype(py::handle dtype) {
+  if (dtype.is_none()) return DType::none;
+  const auto given = dtype.cast<py::dtype>();
+  return given.kind() == 'O' ? DType::bytes : dtype_of(given);
+}
+
+Field field_from(py::handle from) {
+  Field field;
+  field.key = from.attr("key").cast<std::string>();
+  field.in_lists = from.attr("in_lists").cast<bool>();
+  field.dtype = optional_dtype(from.attr("dtype"));
+  field.count = from.attr("size").cast<int64_t>();
+  field.required = from.attr("required").cast<bool>();
+  field.text = from.attr("text").cast<bool>();
+  field.fill = from.attr("fill").cast<std::vector<std::string>>();
+  return field;
+}
+
+Feature feature_from(py::handle from) {
+  Feature feature;
+  feature.form = choice<Form>(from.attr("form"), {"fixed", "sequence", "ragged", "sparse", "tensor", "raw"});
+  for (py::handle field : from.attr("fields")) feature.fields.push_back(field_from(field));
+  feature.shape = from.attr("shape").cast<std::optional<Shape>>();
+  for (const auto& [kind, length] : from.attr("partitions").cast<std::vector<std::pair<py::str, int64_t>>>()) {
+    feature.partitions.push_back(
+        {choice<PartitionKind>(kind, {"RowSplits", "RowLengths", "RowStarts", "RowLimits", "ValueRowIds", "UniformRowLength"}),
+         length});
+  }
+  feature.sorted = from.attr("already_sorted").cast<bool>();
+  feature.pad_steps = from.attr("pad_steps").cast<bool>();
+  feature.dtype = optional_dtype(from.attr("dtype"));
+  if (feature.form == Form::raw) feature.item_size = from.attr("dtype").cast<py::dtype>().itemsize();
+  feature.swap_size = from.attr("swap_size").cast<size_t>();
+  feature.divisor = from.attr("divisor").cast<double>();
+  return feature;
+}
+
+StyledPlan make_plan(const py::dict& described, py::handle discovered_bytes_as, py::object make_ragged,
+                     py::object make_sparse) {
+  std::vector<Feature> features;
+  std::vector<Style> styles;
+  for (const auto& [name, from] : described) {
+    features.push_back(feature_from(from));
+    styles.push_back({py::reinterpret_borrow<py::object>(name), bytes_as(from.attr("bytes_as")), from.attr("dtype")});
+  }
+  const bool discover = !discovered_bytes_as.is_none();
+  return {std::make_shared<Plan>(std::move(features), discover), std::move(styles),
+          discover ? bytes_as(discovered_bytes_as) : BytesAs::bytes, std::move(make_ragged), std::move(make_sparse)};
+}
+
+py::dict parse(const py::object& self, const py::iterable& payloads, bool single) {
+  const auto& plan = self.cast<const StyledPlan&>();
+  py::list owners;
+  owners.append(self);
+  Job job;
+  size_t bytes = 0;
+  for (py::handle payload : payloads) {
+    const Borrowed borrowed(payload);
+    owners.append(borrowed.holder());
+    job.records.items.push(Record{borrowed.span(), UINT64_MAX, job.records.size(), UINT64_MAX});
+    bytes += borrowed.span().size;
+  }
+  if (single && job.records.size() != 1) throw py::value_error("expected one record");
+  {
+    const ReleaseGilFor work(bytes);
+    if (single) {
+      Decoder decoder(plan.plan);
+      job.batch = decode_single(decoder, *job.records.begin(), false);
+    } else {
+      run(job, plan.plan, {/*verify=*/false});
+    }
+  }
+  if (job.records.error) throw *job.records.error;
+  Results results(owners);
+  py::dict columns = results.columns(*job.batch, plan);
+  results.finish();
+  return columns;
+}
+
+py::object parse_one_tensor(py::handle data, py::handle dtype) {
+  const Borrowed message(data);
+  const DType wanted = optional_dtype(dtype);
+  Array array;
+  {
+    const ReleaseGilFor work(message.span().size);
+    Assembly assembly{true, false};
+    array = parse_tensor(message.span(), wanted, assembly);
+  }
+  Results results(message.holder());
+  py::object tensor = results.array(array, {});
+  results.finish();
+  return tensor;
+}
+
+py::list describe_record(py::handle data) {
+  constexpr const char* kKinds[] = {nullptr, "bytes", "float", "int64"};
+  py::list all;
+  for (const Description& stored : describe(Borrowed(data).span())) {
+    all.append(py::make_tuple(stored.key, stored.in_lists, kKinds[static_cast<int>(stored.kind)], stored.counts));
+  }
+  return all;
+}
+
+}  // namespace
+
+void register_plans(py::module_& module) {
+  py::class_<StyledPlan>(module, "Plan").def(py::init(&make_plan)).def("parse", parse);
+  module.def("parse_tensor", parse_one_tensor);
+  module.def("describe", describe_record);
+}
+
+}  // namespace tfrio::bindings

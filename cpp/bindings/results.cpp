@@ -1,0 +1,107 @@
+#include "bindings/results.h"
+
+namespace tfrio::bindings {
+namespace {
+
+constexpr size_t kLongValue = 2048;
+
+py::object checked(PyObject* created) {
+  if (!created) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(created);
+}
+
+template <class Make>
+py::array object_array(const Shape& shape, Make&& make) {
+  py::array objects(numpy_dtype(DType::bytes), shape);
+  auto** const items = static_cast<PyObject**>(objects.mutable_data());
+  const size_t count = objects.size();
+  for (size_t i = 0; i < count; ++i) Py_XSETREF(items[i], make(i).release().ptr());
+  return objects;
+}
+
+py::object pack(const Span* values, size_t count) {
+  Buffer data, offsets;
+  {
+    const ReleaseGilFor work(count * sizeof(Span));
+    int64_t* const ends = offsets.grow<int64_t>(count + 1);
+    ends[0] = 0;
+    for (size_t i = 0; i < count; ++i) ends[i + 1] = ends[i] + values[i].size;
+    uint8_t* out = data.grow(ends[count]);
+    for (size_t i = 0; i < count; ++i) out = copy_bytes(out, values[i].data, values[i].size);
+  }
+  return py::cast(PackedBytes{own_vector<uint8_t>(std::move(data)), own_vector<int64_t>(std::move(offsets))});
+}
+
+}  // namespace
+
+py::object Results::bytes(Span value, BytesAs as) {
+  const char* const text = value.text().data();
+  if (as == BytesAs::memoryview) return checked(PyMemoryView_FromObject(hold(value, owner_).ptr()));
+  // The decoder has checked the text. Only a file that changes under us could spoil it now.
+  if (as == BytesAs::str) return checked(PyUnicode_DecodeUTF8(text, value.size, "replace"));
+  if (value.size < kLongValue) return checked(PyBytes_FromStringAndSize(text, value.size));
+  py::object object = checked(PyBytes_FromStringAndSize(nullptr, value.size));
+  unfilled_.emplace_back(PyBytes_AS_STRING(object.ptr()), value);
+  unfilled_bytes_ += value.size;
+  return object;
+}
+
+void Results::finish() {
+  const ReleaseGilFor work(unfilled_bytes_);
+  for (const auto& [out, value] : unfilled_) copy_bytes(out, value.data, value.size);
+}
+
+py::object Results::bytes_array(const Array& values, BytesAs as) {
+  const Span* const spans = values.buffer.data<Span>();
+  if (as == BytesAs::packed) return pack(spans, element_count(values.shape));
+  if (values.shape.empty()) return bytes(spans[0], as);
+  return object_array(values.shape, [&](size_t i) { return bytes(spans[i], as); });
+}
+
+py::object Results::array(Array& values, const Style& style) {
+  if (values.dtype == DType::bytes) return bytes_array(values, style.bytes_as);
+  const py::dtype dtype = values.dtype == DType::none ? py::dtype(style.raw_dtype) : numpy_dtype(values.dtype);
+  if (!values.view) return own_array(dtype, values.shape, std::move(values.buffer));
+  const Span viewed{values.view, element_count(values.shape) * dtype.itemsize()};
+  py::array view(dtype, values.shape, values.view, hold(viewed, owner_));
+  py::detail::array_proxy(view.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  return std::move(view);
+}
+
+py::object Results::column(Column& column, const Style& style, const StyledPlan& plan) {
+  py::object result;
+  if (column.items) {
+    auto& items = *column.items;
+    result = object_array({static_cast<int64_t>(items.size())}, [&](size_t i) { return array(items[i], style); });
+    if (column.splits.empty()) return py::list(result);
+  } else {
+    result = array(column.values, style);
+  }
+  if (column.indices) {
+    return plan.make_sparse(array(*column.indices, style), result, py::tuple(py::cast(column.dense_shape)));
+  }
+  if (column.lengths) return py::make_tuple(result, own_vector<int64_t>(std::move(*column.lengths)));
+  for (size_t level = column.splits.size(); level-- > 0;) {
+    py::object present = py::none();
+    if (level == 0 && column.present && style.bytes_as == BytesAs::packed) {
+      present = own_vector<bool>(std::move(*column.present));
+    }
+    result = plan.make_ragged(result, own_vector<int64_t>(std::move(column.splits[level])), present);
+  }
+  return result;
+}
+
+py::dict Results::columns(Batch& batch, const StyledPlan& plan) {
+  py::dict all;
+  size_t i = 0;
+  for (const Style& style : plan.styles) all[style.name] = column(batch.columns[i++], style, plan);
+  // Discovered keys come sorted, so that their order does not depend on the writer.
+  std::map<std::string_view, size_t> discovered;
+  for (; i < batch.columns.size(); ++i) discovered[batch.plan->features()[i].fields[0].key] = i;
+  for (const auto& [key, number] : discovered) {
+    all[py::str(key)] = column(batch.columns[number], {{}, plan.discovered_bytes_as, {}}, plan);
+  }
+  return all;
+}
+
+}  // namespace tfrio::bindings
