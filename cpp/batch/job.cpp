@@ -100,6 +100,7 @@ void check_and_decode(Job& job, Decoder& decoder, const ReadOptions& options) {
 
 void run(Job& job, const std::shared_ptr<const Plan>& plan, const ReadOptions& options) {
   Records& records = job.records;
+  job.found = records.size();
   try {
     const MappedRead reading(records.files);
     if (plan) {

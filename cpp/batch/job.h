@@ -9,6 +9,7 @@ namespace tfrio {
 struct Job {
   Records records;
   std::optional<Batch> batch;
+  size_t found = 0;  // records, before damaged ones were left out
 };
 
 // Leaves the sound records in `job.records`, up to the first fault that ends the reading, and,

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "bindings/bindings.h"
 #include "record/records.h"
 
@@ -19,6 +21,12 @@ void register_files(py::module_& module) {
     for (const Extent& extent : sampled_extents(size)) extents.emplace_back(extent.offset, extent.size);
     return extents;
   });
+
+  module.def("start_writeback", []([[maybe_unused]] int descriptor) {
+#if defined(__linux__)
+        sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+      }, py::call_guard<py::gil_scoped_release>());
 
   py::class_<ReadOptions>(module, "ReadOptions")
       .def(py::init([](bool verify, const std::string& on_error, uint64_t max_record_bytes) {

@@ -103,6 +103,7 @@ void register_job(py::module_& module) {
         return job;
       }))
       .def("__len__", [](const Job& job) { return job.records.size(); })
+      .def_readonly("found", &Job::found)
       .def_property_readonly("troubled", [](const Job& job) { return job.records.error || !job.records.losses.empty(); })
       .def_property_readonly("error", [](const Job& job) {
         return job.records.error ? to_python(*job.records.error) : py::none();

@@ -262,6 +262,7 @@ void register_frames(py::module_& module) {
       .def(py::init<>())
       .def("__len__", [](const Frames& self) { return self.bytes.size(); })
       .def("append", [](Frames& self, py::handle payload) { append_frame(Borrowed(payload).span(), self.bytes); })
+      .def("append_frames", [](Frames& self, py::handle frames) { self.bytes.append(Borrowed(frames).span()); })
       .def("take", [](Frames& self) { return view_of(std::exchange(self.bytes, {})); });
 
   module.def("frame_all", [](const py::iterable& payloads) {

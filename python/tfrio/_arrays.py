@@ -1,0 +1,210 @@
+"""Results that are not plain arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._core import PackedBytes
+from ._extras import require
+
+Int64s = NDArray[np.int64]
+
+
+def as_integers(values: ArrayLike, name: str) -> Int64s:
+    array = np.asarray(values)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must be integers, got {array.dtype}")
+    if array.dtype == np.uint64 and array.size and int(array.max()) >= 2**63:
+        raise OverflowError(f"{name} must fit int64")
+    return array.astype(np.int64, copy=False)
+
+
+def splits_of(lengths: ArrayLike) -> Int64s:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def as_values(values: Any) -> NDArray[Any]:
+    """Like `np.asarray`, but bytes and text stay objects: NumPy's own types drop trailing zeros."""
+    array = np.asarray(values)
+    return np.array(values, dtype=object) if array.dtype.kind in "SU" else array
+
+
+def _filled(shape: Sequence[int], like: NDArray[Any], fill: Any) -> NDArray[Any]:
+    if like.dtype == object and isinstance(fill, int) and fill == 0:
+        fill = "" if like.size and isinstance(like.flat[0], str) else b""
+    dense = np.empty((*shape, *like.shape[1:]), like.dtype)
+    dense.fill(fill)
+    return dense
+
+
+class Ragged:
+    """Rows of different lengths: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
+
+    `values` is an array, or another `Ragged`.
+
+    >>> rows = tfrio.Ragged([1, 2, 3], [0, 2, 2, 3])
+    >>> rows.to_list()
+    [[1, 2], [], [3]]
+    >>> rows.to_dense(fill=-1).tolist()
+    [[1, 2], [-1, -1], [3, -1]]
+    """
+
+    __slots__ = ("_present", "row_splits", "values")
+
+    values: Any
+    row_splits: Int64s
+    _present: NDArray[np.bool_] | None  # For Arrow, which tells a missing row from an empty one.
+
+    def __init__(self, values: Any, row_splits: ArrayLike) -> None:
+        self.values = values if isinstance(values, Ragged | PackedBytes) else as_values(values)
+        self.row_splits = splits = as_integers(row_splits, "row_splits")
+        self._present = None
+        count = len(self.values)
+        ends_fit = splits.ndim == 1 and len(splits) and splits[0] == 0 and splits[-1] == count
+        if not ends_fit or (splits[1:] < splits[:-1]).any():
+            raise ValueError(f"row_splits must rise from 0 to {count}, the number of values")
+
+    @property
+    def lengths(self) -> Int64s:
+        """The length of each row."""
+        return np.diff(self.row_splits)
+
+    def __len__(self) -> int:
+        return len(self.row_splits) - 1
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self._take(np.arange(len(self))[index])
+        row = operator.index(index)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"row {row} is out of range: there are {len(self)}")
+        row %= len(self)
+        return self._values_between(*self.row_splits[row : row + 2].tolist())
+
+    def __iter__(self) -> Iterator[Any]:
+        splits = self.row_splits.tolist()
+        return map(self._values_between, splits, splits[1:])
+
+    def _values_between(self, start: int, stop: int) -> Any:
+        if not isinstance(self.values, Ragged):
+            return self.values[start:stop]
+        splits = self.values.row_splits[start : stop + 1]
+        return unchecked_ragged(self.values._values_between(splits[0], splits[-1]), splits - splits[0])
+
+    def _take(self, rows: Int64s) -> Ragged:
+        starts = self.row_splits[rows]
+        lengths = self.row_splits[rows + 1] - starts
+        splits = splits_of(lengths)
+        picked = np.arange(splits[-1]) + np.repeat(starts - splits[:-1], lengths)
+        nested = isinstance(self.values, Ragged)
+        return unchecked_ragged(self.values._take(picked) if nested else self.values[picked], splits)
+
+    def to_list(self) -> list[Any]:
+        """Nested Python lists."""
+        flat = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
+        splits = self.row_splits.tolist()
+        return [flat[start:stop] for start, stop in zip(splits, splits[1:], strict=False)]
+
+    def to_dense(self, fill: Any = 0, length: int | None = None) -> NDArray[Any]:
+        """Pad every row with `fill` to the longest, or pad and cut it to `length`."""
+        values = self.values.to_dense(fill) if isinstance(self.values, Ragged) else self.values
+        lengths = self.lengths
+        longest = int(lengths.max(initial=0))
+        width = longest if length is None else length
+        if width < longest:
+            values = values[self._places()[1] < width]
+        dense = _filled((len(self), width), values, fill)
+        dense[np.arange(width) < lengths[:, None]] = values
+        return dense
+
+    def _places(self) -> tuple[Int64s, Int64s]:
+        """The row of each value, and its place in that row."""
+        rows = np.repeat(np.arange(len(self)), self.lengths)
+        return rows, np.arange(len(rows)) - self.row_splits[rows]
+
+    def to_sparse(self) -> Sparse:
+        """The indices, values and shape that TensorFlow gives for a `VarLenFeature`."""
+        if isinstance(self.values, Ragged):
+            inner = self.values.to_sparse()
+        else:
+            shape = self.values.shape
+            inner = Sparse(np.indices(shape).reshape(len(shape), -1).T, self.values.ravel(), shape)
+        rows, places = self._places()
+        items = inner.indices[:, 0]
+        indices = np.column_stack([rows[items], places[items], inner.indices[:, 1:]])
+        longest = int(self.lengths.max(initial=0))
+        return unchecked_sparse(indices, inner.values, (len(self), longest, *inner.dense_shape[1:]))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TypeError("a Ragged is not an array: use its to_dense(), to_list() or values")
+
+    def __repr__(self) -> str:
+        return f"Ragged(values={self.values!r}, row_splits={self.row_splits!r})"
+
+
+class Sparse:
+    """An array of `dense_shape` that is zero except for `values[i]` at `indices[i]`.
+
+    >>> tfrio.Sparse([[0, 1], [1, 0]], [5, 7], [2, 2]).to_dense().tolist()
+    [[0, 5], [7, 0]]
+    """
+
+    __slots__ = ("dense_shape", "indices", "values")
+
+    indices: Int64s
+    values: Any
+    dense_shape: tuple[int, ...]
+
+    def __init__(self, indices: ArrayLike, values: Any, dense_shape: ArrayLike) -> None:
+        self.dense_shape = tuple(as_integers(dense_shape, "dense_shape").ravel().tolist())
+        self.values = as_values(values)
+        self.indices = as_integers(indices, "indices")
+        rank = len(self.dense_shape)
+        if self.indices.ndim == 1 and (rank == 1 or not self.indices.size):
+            self.indices = self.indices.reshape(-1, rank)
+        if self.values.ndim != 1 or self.indices.shape != (len(self.values), rank):
+            raise ValueError(
+                f"indices of shape {self.indices.shape} do not fit values of shape "
+                f"{self.values.shape} and a dense_shape of rank {rank}"
+            )
+        outside = ((self.indices < 0) | (self.indices >= self.dense_shape)).any(axis=1)
+        if outside.any():
+            index = self.indices[outside][0].tolist()
+            raise ValueError(f"the index {index} is outside the shape {list(self.dense_shape)}")
+
+    def to_dense(self) -> NDArray[Any]:
+        """The whole array. Numbers with one index add up, as in SciPy and PyTorch."""
+        dense = _filled(self.dense_shape, self.values, 0)
+        if dense.dtype == object:
+            dense[tuple(self.indices.T)] = self.values
+        else:
+            np.add.at(dense, tuple(self.indices.T), self.values)
+        return dense
+
+    def to_scipy(self) -> Any:
+        """A `scipy.sparse.coo_array`. Ranks other than two need SciPy 1.15."""
+        sparse = require("scipy.sparse", "scipy")
+        return sparse.coo_array((self.values, tuple(self.indices.T)), shape=self.dense_shape)
+
+    def __repr__(self) -> str:
+        return (
+            f"Sparse(indices={self.indices!r}, values={self.values!r}, "
+            f"dense_shape={self.dense_shape})"
+        )
+
+
+def unchecked_ragged(values: Any, row_splits: Int64s, present: Any = None) -> Ragged:
+    ragged = object.__new__(Ragged)
+    ragged.values, ragged.row_splits, ragged._present = values, row_splits, present
+    return ragged
+
+
+def unchecked_sparse(indices: Int64s, values: Any, dense_shape: tuple[int, ...]) -> Sparse:
+    sparse = object.__new__(Sparse)
+    sparse.indices, sparse.values, sparse.dense_shape = indices, values, dense_shape
+    return sparse

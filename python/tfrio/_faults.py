@@ -1,0 +1,99 @@
+"""The one place where a fault of the core becomes a public error."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, NamedTuple
+
+from . import _core
+from ._describe import advice
+from ._errors import (
+    CorruptRecordError,
+    FileChangedError,
+    LimitError,
+    ParseError,
+    StaleIndexError,
+    TruncatedFileError,
+)
+
+_ERRORS = {
+    "corrupt": CorruptRecordError,
+    "truncated": TruncatedFileError,
+    "parse": ParseError,
+    "limit": LimitError,
+    "stale": StaleIndexError,
+    "changed": FileChangedError,
+}
+_SIGNATURES = {
+    b"version https://git-lfs": "a Git LFS pointer; fetch the data with `git lfs pull`",
+    b"/annex/objects/": "a git-annex pointer; fetch the data with `git annex get`",
+    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"PAR1": "a Parquet file; `tfrio convert` turns it into records",
+    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
+    b"\xff\x06\x00\x00sNaPpY": "compressed with Snappy, which tfrio does not read",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; decompress it first",
+    b"\xfd7zXZ": "compressed with xz; decompress it first",
+    b"BZh": "compressed with bzip2; decompress it first",
+    b"\x1f\x8b\x08": "gzip data; leave compression at 'auto', or unpack its outer layer",
+    b"\x93NUMPY": "a NumPy array; `tfrio convert` turns it into records",
+    b"\x89HDF": "an HDF5 file",
+    b"ARROW1": "an Arrow file",
+    b"TFRIO": "a tfrio index",
+}
+
+
+class Loss(NamedTuple):
+    """What `on_error` passed over."""
+
+    path: str
+    offset: int
+    bytes_lost: int
+    cause: str
+    record: int
+
+
+def loss_of(fault: _core.Fault, path: str) -> Loss:
+    return Loss(path, fault.offset or 0, fault.bytes_lost, _message(fault), fault.record or 0)
+
+
+def public_error(fault: _core.Fault, path: str | None = None, features: Any = None) -> Exception:
+    if fault.cause == "system":
+        return OSError(fault.errno, os.strerror(fault.errno), path)
+    message = _message(fault)
+    if fault.cause == "parse" and fault.key is not None:
+        message = f"{message}. {advice(fault.key, fault.evidence, message)}".rstrip()
+    if fault.cause == "parse" and (sampled := getattr(features, "_sampled", None)):
+        message += (
+            f" The spec was inferred from a sample of {sampled} records, which misled it: "
+            "call infer_features with a larger sample."
+        )
+    place = {"record": fault.record, "offset": fault.offset}
+    return _ERRORS[fault.cause](message, path=path, key=fault.key, **place)
+
+
+def _message(fault: _core.Fault) -> str:
+    if fault.cause == "corrupt" and (seems := _recognise(fault.evidence)):
+        return f"this is not a TFRecord file: it seems to be {seems}"
+    return str(fault)
+
+
+def _recognise(head: bytes) -> str | None:
+    """What a file is that does not start with a record."""
+    for signature, what in _SIGNATURES.items():
+        if head.startswith(signature):
+            return what
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"<" and _is_text(head):
+        return "an HTML or XML page, such as a server's error in place of a download"
+    if _is_text(head):
+        return f"text, starting {head[:30]!r}; `tfrio convert` turns tables into records"
+    # TensorFlow's Snappy has no magic: a big-endian size, and a block that starts with a literal.
+    if 0 < int.from_bytes(head[:4], "big") < 1 << 24 and head[0] == 0 and head[4:8].strip(b"\0"):
+        after_length = next((i + 1 for i in range(4, min(len(head), 9)) if head[i] < 0x80), 0)
+        if 0 < after_length < len(head) and head[after_length] & 3 == 0:
+            return "compressed with Snappy, which tfrio does not read"
+    return None
+
+
+def _is_text(head: bytes) -> bool:
+    text = head.decode(errors="replace")[:-1]
+    return bool(text) and "\ufffd" not in text and "".join(text.lstrip("\ufeff").split()).isprintable()

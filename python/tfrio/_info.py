@@ -1,0 +1,25 @@
+"""The checksum, and what this build runs on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _core
+
+
+def crc32c(data: Any, value: int = 0) -> int:
+    """The CRC-32C of a buffer, continued from the checksum `value` of what came before it.
+
+    >>> hex(tfrio.crc32c(b"123456789")), hex(tfrio.crc32c(b"6789", tfrio.crc32c(b"12345")))
+    ('0xe3069283', '0xe3069283')
+    """
+    return _core.crc32c(data, value)
+
+
+def build_info() -> dict[str, str]:
+    """The version, and the kernels in use. `TFRIO_SIMD=portable` forces the plain ones.
+
+    >>> sorted(tfrio.build_info())
+    ['crc32c', 'varint', 'version']
+    """
+    return {"version": _core.VERSION, "crc32c": _core.CRC32C_KERNEL, "varint": _core.VARINT_KERNEL}

@@ -1,0 +1,339 @@
+"""What both readers do. A subclass only says what a job's records turn into."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import operator
+import os
+import warnings
+import weakref
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arrays import Int64s, as_integers
+from ._errors import CorruptRecordError, LimitError, TruncatedFileError
+from ._faults import Loss, loss_of
+from ._files import Files
+from ._part import Part
+from ._shards import Shards
+from ._streaming import Jobs, default_prefetch, jobs_in_order
+from ._threads import refuse_forked
+
+Item = TypeVar("Item")
+Batch = TypeVar("Batch")
+T = TypeVar("T")
+R = TypeVar("R", bound="Reader[Any, Any]")
+
+_MOST_ERRORS = 1000
+_PART_RECORDS_AT_ONCE = 32
+
+
+# `list(reader)` asks for the length first, and forgives only a TypeError. As these are one, it goes
+# on to read in order, where `on_error` applies.
+class _CorruptLength(CorruptRecordError, TypeError):
+    pass
+
+
+class _TruncatedLength(TruncatedFileError, TypeError):
+    pass
+
+
+class _LimitedLength(LimitError, TypeError):
+    pass
+
+
+_LENGTH_ERRORS: dict[type, type[Exception]] = {
+    CorruptRecordError: _CorruptLength,
+    TruncatedFileError: _TruncatedLength,
+    LimitError: _LimitedLength,
+}
+
+
+class Reader(Generic[Item, Batch]):
+    errors: list[Loss]
+    """What `on_error` passed over in this process, up to 1,000 entries. Each has `path`, `offset`,
+    `bytes_lost`, `cause` and `record`."""
+
+    _features: Any = None
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._open_shards: Shards | None = Shards(files)
+        self._part: Part | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self.errors = []
+        self._listed: set[Loss] = set()
+        self._strict = self._files.options_with("raise")
+        self._iterators: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+
+    def _batch_plan(self) -> _core.Plan | None:
+        raise NotImplementedError
+
+    def _items(self, job: _core.Job) -> Iterable[list[Item]]:
+        """The records of a job that had no plan, some at a time."""
+        raise NotImplementedError
+
+    def _batch(self, job: _core.Job) -> Batch:
+        raise NotImplementedError
+
+    def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Batch]:
+        return map(self._batch, jobs)
+
+    def __iter__(self) -> Iterator[Item]:
+        """The records in order. This streams: it needs no index and no cache."""
+        self._check_open()
+        return self._tracked(self._each(self._jobs(None, None, 1)))
+
+    def _each(self, jobs: Jobs) -> Generator[Item, None, None]:
+        pid = os.getpid()
+        with self._reading(jobs):
+            for job in self._sound(jobs):
+                for item in itertools.chain.from_iterable(self._items(job)):
+                    yield item
+                    if os.getpid() != pid:
+                        refuse_forked(pid)
+
+    def batches(self, batch_size: int, *, drop_last: bool = False) -> Iterator[Batch]:
+        """The records in order, in batches that run across file ends, read ahead on threads.
+
+        >>> reader = tfrio.ExampleReader("train.tfrecord", features)
+        >>> [len(batch["x"]) for batch in reader.batches(64)]
+        [64, 36]
+        """
+        self._check_open()
+        if operator.index(batch_size) < 1:
+            raise ValueError(f"batch_size must be positive, got {batch_size}")
+        threads = self._files.threads
+        jobs = self._jobs(self._batch_plan(), int(batch_size), threads)
+        return self._tracked(self._batched(jobs, threads, batch_size if drop_last else 0))
+
+    def _batched(self, jobs: Jobs, threads: int, least: int | None) -> Generator[Batch, None, None]:
+        with self._reading(jobs):
+            yield from self._batches(self._sound(jobs, least), threads)
+
+    def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
+        if (part := self._part) is None:
+            return jobs_in_order(self._files, plan, batch_size, threads)
+        size, total = batch_size or _PART_RECORDS_AT_ONCE, len(part)
+        batches = (part.records(np.arange(n, min(n + size, total))) for n in range(0, total, size))
+        return self._shards.jobs(batches, plan, threads, default_prefetch(threads))
+
+    def _sound(self, jobs: Iterable[_core.Job], least: int | None = 0) -> Iterator[_core.Job]:
+        """Notes losses, and raises an error after the good records before it.
+
+        Jobs that found fewer than `least` records are left out. With `None`, there is exactly one
+        for each that was asked for, whole or not at all.
+        """
+        for job in jobs:
+            error = None
+            if job.troubled:
+                self._note(job.losses)
+                error = job.error
+            if least is None:
+                if error is None:
+                    yield job
+            elif len(job) and (job.found if error is None else len(job)) >= least:
+                yield job
+            if error is not None:
+                raise error
+
+    @contextlib.contextmanager
+    def _reading(self, jobs: Jobs) -> Iterator[None]:
+        try:
+            yield
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+        finally:
+            jobs.close()
+
+    def _tracked(self, iterator: Generator[T, None, None]) -> Generator[T, None, None]:
+        """An iterator that `close` can end. Its consumer is then told, lest it pass for complete."""
+
+        def until_closed() -> Generator[T, None, None]:
+            yield from iterator
+            self._check_open()
+
+        self._iterators.add(iterator)
+        return until_closed()
+
+    def _error(self, fault: _core.Fault) -> Exception:
+        return self._files.error(fault, self._features)
+
+    def _note(self, losses: list[_core.Fault]) -> None:
+        for fault in losses:
+            loss = loss_of(fault, self._files.sources[fault.file or 0].name)
+            if loss in self._listed or len(self.errors) >= _MOST_ERRORS:
+                continue
+            self._listed.add(loss)
+            self.errors.append(loss)
+            last = " Further losses are not listed." if len(self.errors) == _MOST_ERRORS else ""
+            warnings.warn(
+                f"skipped {loss.bytes_lost} bytes of {loss.path} at offset {loss.offset}: "
+                f"{loss.cause}.{last}",
+                stacklevel=4,
+            )
+
+    def __len__(self) -> int:
+        if self._part is not None:
+            return len(self._part)
+        try:
+            return sum(self._shards.counts(download=False))
+        except (CorruptRecordError, LimitError) as error:
+            forgiven = _LENGTH_ERRORS.get(type(error), type(error))(*error.args)
+            forgiven.__dict__.update(error.__dict__)
+            raise forgiven from None
+
+    def __bool__(self) -> bool:
+        return True  # Or `if reader:` would build an index.
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self: R, index: slice) -> R: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._select([range(self._count())[index]])
+        try:
+            return next(iter(self._items(self._one(index))))[0]
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+
+    def _one(self, index: int) -> _core.Job:
+        job = _core.Job(self._shards.select(self._record(index)), None, self._strict)
+        if job.troubled:
+            raise job.error or job.losses[0]
+        return job
+
+    def _record(self, index: int) -> int:
+        index = operator.index(index)
+        if not -(2**63) <= index < 2**63:
+            raise IndexError(f"record {index} is out of range")
+        return index if self._part is None else int(self._part.records(np.array([index]))[0])
+
+    def _records(self, indices: ArrayLike) -> Int64s:
+        try:
+            places = as_integers(indices, "indices")
+        except OverflowError as error:
+            raise IndexError(str(error)) from None
+        if places.ndim != 1:
+            raise ValueError(f"indices must be one-dimensional, got the shape {places.shape}")
+        return places if self._part is None else self._part.records(places)
+
+    def read(self, indices: ArrayLike) -> Batch:
+        """One batch, in the order given. Repeats and negative indices are allowed.
+
+        >>> tfrio.ExampleReader("train.tfrecord", features).read([5, -1, 5])["label"].tolist()
+        [5, 99, 5]
+        """
+        try:
+            selection = self._shards.select(self._records(indices))
+            job = _core.Job(selection, self._batch_plan(), self._files.options)
+            return self._batch(next(self._sound([job], None)))
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+
+    def locate(self, index: int) -> tuple[str, int]:
+        """The file of a record, and the offset of its header in uncompressed bytes.
+
+        >>> tfrio.RecordReader("train.tfrecord").locate(0)
+        ('train.tfrecord', 0)
+        """
+        record, total = self._record(index), sum(self._shards.counts())
+        if not -total <= record < total:
+            raise IndexError(f"record {index} is out of range: there are {total}")
+        try:
+            return self._shards.locate(record % total)
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+
+    def close(self) -> None:
+        """Release the files, and end this reader's iterators. Arrays and views stay valid."""
+        self._open_shards = None
+        for iterator in list(self._iterators):
+            with contextlib.suppress(ValueError):  # Another thread is inside it.
+                iterator.close()
+
+    def __enter__(self: R) -> R:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _check_open(self) -> Shards:
+        if self._open_shards is None:
+            raise ValueError("the reader is closed")
+        return self._open_shards
+
+    @property
+    def _shards(self) -> Shards:
+        return self._check_open()
+
+    def _count(self) -> int:
+        return sum(self._shards.counts()) if self._part is None else len(self._part)
+
+    def _copy(self: R) -> R:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        twin._iterators = weakref.WeakSet()
+        return twin
+
+    def _select(self: R, ranges: Sequence[range]) -> R:
+        """A reader over these ranges of this one's records, which must be in range."""
+        whole = self._part or Part([range(self._count())])
+        twin = self._copy()
+        twin._part = Part(piece for places in ranges for piece in whole.within(places))
+        return twin
+
+    def _assume_counts(self, counts: list[int]) -> None:
+        """Take each file's number of records from metadata. It is checked when the file is read."""
+        self._open_shards = Shards(self._files, list(counts))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_files": self._files, "_open_shards": self._shards, "_part": self._part}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._reset()
+
+    def __repr__(self) -> str:
+        names = [source.name for source in self._files.sources]
+        shown = repr(names[0]) if names else "[]"
+        if len(names) > 1:
+            digest = _core.crc32c(os.fsencode("\0".join(names)), 0)
+            shown = f"<{len(names)} files from {shown}, {digest:08x}>"
+        features = "" if self._features is None else f", {self._spec_text()}"
+        part = "" if self._part is None else str(self._part.ranges)
+        return f"tfrio.{type(self).__name__}({shown}{features}){part}"
+
+    def _spec_text(self) -> str:
+        return repr(dict(self._features) if isinstance(self._features, dict) else self._features)
+
+    # The hooks below are for `Loader` and the PyTorch classes.
+
+    def _read_ahead(self, index_batches: Iterable[Int64s], threads: int, prefetch: int) -> Generator[Batch, None, None]:
+        """`map(self.read, index_batches)`, made ahead on native threads."""
+        batches = index_batches if self._part is None else map(self._records, index_batches)
+        jobs = self._shards.jobs(batches, self._batch_plan(), max(threads, 1), max(prefetch, 1))
+        return self._tracked(self._batched(jobs, threads, None))
+
+    def _file_counts(self) -> list[int]:
+        counts = self._shards.counts()
+        return counts if self._part is None else self._part.runs(counts)
+
+    def _fingerprint(self) -> str:
+        parts = [] if self._part is None else self._part.ranges
+        ranges = "".join(f":{part.start}+{part.step}*{len(part)}" for part in parts)
+        return self._shards.fingerprint() + ranges
+
+    def _check_full_shuffle(self) -> None:
+        self._shards.check_full_shuffle()
+
+    def _with_copies(self: R) -> R:
+        return self

@@ -1,0 +1,134 @@
+"""Where saved indexes and key tables are, and whether they still fit their files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import warnings
+
+from . import _core
+from ._errors import StaleIndexError
+from ._files import Files
+from ._index import FRAME_OVERHEAD, NO_IDENTITY, blaming, identity_of, load_offsets
+from ._paths import expand, is_url
+from ._sources import Source, local_name
+
+FOLDER = ".tfrio"
+SUFFIXES = {"binary": ".index", "text": ".idx"}
+_SPOT_CHECKS = 8
+
+
+def base_name(source: Source) -> str:
+    return source.name.rpartition("/")[2]
+
+
+def keys_name(source: Source, key: str) -> str:
+    """The table knows its key by checksum, so two keys that get one name are still told apart."""
+    readable = "".join(c if c.isascii() and c.isalnum() else "_" for c in key)[:40]
+    return f"{base_name(source)}.{readable}-{_core.crc32c(key.encode(), 0):08x}.keys"
+
+
+def remove_beside(path: str) -> None:
+    """Remove what was saved for a local file that is about to change."""
+    folder, name = os.path.split(path)
+    for suffix in SUFFIXES.values():
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(folder, FOLDER, name + suffix))
+
+
+def named_directory(files: Files) -> str | None:
+    """The `index` argument, if it is a folder."""
+    named = files.settings.index_paths
+    if not isinstance(named, str | os.PathLike):
+        return None
+    if is_url(named):
+        return None if str(named).endswith((".index", ".idx", ".tfindex")) else str(named)
+    return local_name(named) if os.path.isdir(local_name(named)) else None
+
+
+def locate(files: Files, source: Source, name: str, directory: str | None) -> Source | None:
+    """The file called `name` in `directory`, or else in the folder beside `source`."""
+    if directory is None:
+        return source.sibling(f"{FOLDER}/{name}")
+    try:
+        return expand(f"{directory.rstrip('/')}/{name}", files.settings.storage_options)[0]
+    except FileNotFoundError:
+        return None
+
+
+def _named_index(files: Files, number: int) -> Source:
+    source, named = files.sources[number], files.settings.index_paths
+    if (directory := named_directory(files)) is not None:
+        name = base_name(source)
+        for stem in name, os.path.splitext(name)[0]:
+            for suffix in (*SUFFIXES.values(), ".tfindex"):
+                if index := locate(files, source, stem + suffix, directory):
+                    return index
+        raise FileNotFoundError(errno.ENOENT, f"there is no index of {source.name} in", directory)
+    paths = [named] if isinstance(named, str | os.PathLike) else named
+    if len(paths) != len(files.sources):
+        raise ValueError(
+            f"index must be a directory, or one path for each of the {len(files.sources)} files"
+        )
+    return expand(paths[number], files.settings.storage_options)[0]
+
+
+def checked_offsets(
+    files: Files, source: Source, index: Source, identity: tuple[int, int]
+) -> _core.Offsets:
+    """The offsets in `index`, or `StaleIndexError`."""
+    table = load_offsets(files, index)
+    if table.identity == NO_IDENTITY and identity != NO_IDENTITY:
+        if _text_fits(files, source, table):
+            return _core.Offsets.from_bounds(table.bounds(), identity)
+    elif table.identity == identity and (len(table) == 0 or identity != NO_IDENTITY):
+        return table
+    raise StaleIndexError(
+        f"the index {index.name} was made from other data; build it again with `tfrio index`",
+        path=source.name,
+    )
+
+
+def _text_fits(files: Files, source: Source, table: _core.Offsets) -> bool:
+    """A text index does not say which file it is of, so some of its records are looked up."""
+    end = sum(table.frame(len(table) - 1)) if len(table) else 0
+    if files.compression(source) != "none":
+        # Tools that do not inflate list a compressed file as at most one record.
+        return len(table) > 1
+    records = {(len(table) - 1) * i // (_SPOT_CHECKS - 1) for i in range(_SPOT_CHECKS)}
+    return end == source.size() and all(
+        source.read_range(offset, 8) == (size - FRAME_OVERHEAD).to_bytes(8, "little")
+        for offset, size in map(table.frame, records)
+    )
+
+
+def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _core.Offsets | None:
+    """The saved index of a reader's file. `file` is that file, if it is open already."""
+    source = files.sources[number]
+
+    def checked(index: Source) -> _core.Offsets:
+        identity = (file.size, file.fingerprint) if file else identity_of(source)
+        return checked_offsets(files, source, index, identity)
+
+    if files.settings.index_paths is not None:
+        return checked(_named_index(files, number))
+    for suffix in SUFFIXES.values():
+        if index := locate(files, source, base_name(source) + suffix, None):
+            try:
+                return checked(index)
+            except (StaleIndexError, PermissionError) as error:
+                warnings.warn(f"passing over a stale or unreadable index: {error}", stacklevel=2)
+    return None
+
+
+def checked_keys(files: Files, saved: Source, key: str, identity: tuple[int, int]) -> _core.Keys:
+    """The key table in `saved`, or `StaleIndexError`."""
+    if (path := saved.local_path) is not None:
+        table = blaming(saved, _core.Keys.open, os.fsencode(path), files.should_map(path))
+    else:
+        table = blaming(saved, _core.Keys.from_image, b"".join(saved.chunks()))
+    if table.identity != identity or table.tag != _core.crc32c(key.encode(), 0):
+        message = "this key table was made from other data; build it again with `tfrio index --key`"
+        raise StaleIndexError(message, path=saved.name, key=key)
+    return table
