@@ -43,7 +43,8 @@ Records Selection::gather(const ReadOptions& options) const {
     const auto number = static_cast<int64_t>(shard.number);
     if (!shard.offsets) throw std::logic_error("a selected shard was never attached");
     if (shard.file) out.files.push_back({shard.file, number});
-    if (const auto& mapped = shard.offsets->table().mapped()) tables.push_back({mapped, number, false});
+    if (const auto& mapped = shard.offsets->table().mapped())
+      tables.push_back({mapped, number, false});
   }
   const MappedRead reading(tables);
   for (const Pick& pick : picks) shards[pick.shard].offsets->table().prefetch(pick.record);
@@ -93,7 +94,8 @@ Catalog::Catalog(const std::vector<uint64_t>& record_counts)
   }
 }
 
-void Catalog::attach(size_t shard, std::shared_ptr<const Offsets> offsets, std::shared_ptr<const LocalFile> file) {
+void Catalog::attach(size_t shard, std::shared_ptr<const Offsets> offsets,
+                     std::shared_ptr<const LocalFile> file) {
   if (!offsets || offsets->records() != starts_.at(shard + 1) - starts_[shard]) {
     throw std::invalid_argument("these offsets are not the shard's");
   }
@@ -106,8 +108,8 @@ Selection Catalog::select(const int64_t* numbers, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     const uint64_t number = numbers[i] + (numbers[i] < 0 ? size() : 0);
     if (number >= size()) {
-      throw std::out_of_range("record " + std::to_string(numbers[i]) + " is out of range: there are " +
-                              std::to_string(size()));
+      throw std::out_of_range("record " + std::to_string(numbers[i]) +
+                              " is out of range: there are " + std::to_string(size()));
     }
     // A search without branches: shuffled numbers would mispredict every one.
     size_t shard = 0;

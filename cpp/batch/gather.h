@@ -34,7 +34,8 @@ class Catalog {
 
   uint64_t size() const { return starts_.back(); }
   // A shard needs its offsets before it is gathered from, and its file unless frames are fetched.
-  void attach(size_t shard, std::shared_ptr<const Offsets> offsets, std::shared_ptr<const LocalFile> file);
+  void attach(size_t shard, std::shared_ptr<const Offsets> offsets,
+              std::shared_ptr<const LocalFile> file);
   // Negative numbers count from the end. Throws std::out_of_range.
   Selection select(const int64_t* numbers, size_t count);
 

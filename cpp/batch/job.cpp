@@ -84,16 +84,16 @@ void check_and_decode(Job& job, Decoder& decoder, const ReadOptions& options) {
   Records& records = job.records;
   // After a fault, the records before it are decoded again, so that no column has a part row.
   for (bool checked = false; !job.batch; checked = true) try {
-    decoder.begin(records.size());
-    if (checked) {
-      for (const Record& record : records) decoder.add(record.payload);
-    } else {
-      check_and_add(records, &decoder, options);
+      decoder.begin(records.size());
+      if (checked) {
+        for (const Record& record : records) decoder.add(record.payload);
+      } else {
+        check_and_add(records, &decoder, options);
+      }
+      job.batch = decoder.finish();
+    } catch (Fault& fault) {
+      end_at(records, fault);
     }
-    job.batch = decoder.finish();
-  } catch (Fault& fault) {
-    end_at(records, fault);
-  }
 }
 
 }  // namespace
@@ -114,9 +114,10 @@ void run(Job& job, const std::shared_ptr<const Plan>& plan, const ReadOptions& o
     job = {};
     records.error = std::move(changed);
   }
-  std::stable_sort(records.losses.begin(), records.losses.end(), [](const Fault& a, const Fault& b) {
-    return std::pair(a.file, a.offset) < std::pair(b.file, b.offset);
-  });
+  std::stable_sort(records.losses.begin(), records.losses.end(),
+                   [](const Fault& a, const Fault& b) {
+                     return std::pair(a.file, a.offset) < std::pair(b.file, b.offset);
+                   });
 }
 
 Batch decode_single(Decoder& decoder, const Record& record, bool may_view) try {

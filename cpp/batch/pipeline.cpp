@@ -56,7 +56,8 @@ class Pipeline::State {
     const Lock lock(mutex_);
     const bool enough_pieces = queued_pieces_ >= kMostQueuedPieces ||
                                (queued_pieces_ >= 2 && queued_bytes_ >= kQueuedBytesWanted);
-    return !finished_ && !enough_pieces && selections_.size() + tasks_.size() <= options_.prefetch + 1;
+    return !finished_ && !enough_pieces &&
+           selections_.size() + tasks_.size() <= options_.prefetch + 1;
   }
 
   std::unique_ptr<Job> next() {
@@ -119,7 +120,8 @@ class Pipeline::State {
     if (!selections_.empty()) {
       Selection selection = std::move(selections_.front());
       selections_.pop_front();
-      complete(lock, tasks_.emplace_back(), [&] { return std::exchange(selection, {}).gather(options_.read); });
+      complete(lock, tasks_.emplace_back(),
+               [&] { return std::exchange(selection, {}).gather(options_.read); });
       return true;
     }
     if (!scannable_ || scanning_) return false;

@@ -14,19 +14,24 @@ void register_files(py::module_& module) {
            py::arg("path"), py::arg("map"), py::arg("descriptor") = -1)
       .def_property_readonly("size", &LocalFile::size)
       .def_property_readonly("fingerprint", &LocalFile::fingerprint)
-      .def_property_readonly("mapped", [](const LocalFile& self) { return self.mapping() != nullptr; });
+      .def_property_readonly("mapped",
+                             [](const LocalFile& self) { return self.mapping() != nullptr; });
 
   module.def("sampled_extents", [](uint64_t size) {
     std::vector<std::pair<uint64_t, uint64_t>> extents;
-    for (const Extent& extent : sampled_extents(size)) extents.emplace_back(extent.offset, extent.size);
+    for (const Extent& extent : sampled_extents(size))
+      extents.emplace_back(extent.offset, extent.size);
     return extents;
   });
 
-  module.def("start_writeback", []([[maybe_unused]] int descriptor) {
+  module.def(
+      "start_writeback",
+      []([[maybe_unused]] int descriptor) {
 #if defined(__linux__)
         sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
 #endif
-      }, py::call_guard<py::gil_scoped_release>());
+      },
+      py::call_guard<py::gil_scoped_release>());
 
   py::class_<ReadOptions>(module, "ReadOptions")
       .def(py::init([](bool verify, const std::string& on_error, uint64_t max_record_bytes) {

@@ -8,7 +8,9 @@ namespace {
 using Pair = std::pair<uint64_t, uint32_t>;
 using Release = py::call_guard<py::gil_scoped_release>;
 
-Pair identity_of(const Table& table) { return {table.identity().size, table.identity().fingerprint}; }
+Pair identity_of(const Table& table) {
+  return {table.identity().size, table.identity().fingerprint};
+}
 
 py::bytes image_of(const Table& table) {
   table.check_all_blocks();
@@ -28,25 +30,36 @@ void check_signals() {
 
 void register_offsets(py::module_& module) {
   py::class_<Offsets, std::shared_ptr<Offsets>>(module, "Offsets")
-      .def_static("scan", [](const std::shared_ptr<LocalFile>& file, uint64_t limit) {
+      .def_static(
+          "scan",
+          [](const std::shared_ptr<LocalFile>& file, uint64_t limit) {
             return Offsets::scan(file, std::min(limit, kLongestPayload), check_signals);
-          }, Release())
-      .def_static("open", [](const std::string& path, bool map) {
+          },
+          Release())
+      .def_static(
+          "open",
+          [](const std::string& path, bool map) {
             return Offsets(Table::open(kOffsetsMagic, path, map));
-          }, Release())
-      .def_static("from_image", [](py::handle image) { return Offsets(table_from(kOffsetsMagic, image)); })
-      .def_static("from_text", [](py::handle text) {
-            const Borrowed bytes(text);
-            const py::gil_scoped_release released;
-            return Offsets::from_text(bytes.span());
-          })
-      .def_static("from_bounds", [](const Int64Array& bounds, Pair identity) {
-            return Offsets::from_bounds(reinterpret_cast<const uint64_t*>(bounds.data()), bounds.size(),
-                                        {identity.first, identity.second});
-          })
+          },
+          Release())
+      .def_static("from_image",
+                  [](py::handle image) { return Offsets(table_from(kOffsetsMagic, image)); })
+      .def_static("from_text",
+                  [](py::handle text) {
+                    const Borrowed bytes(text);
+                    const py::gil_scoped_release released;
+                    return Offsets::from_text(bytes.span());
+                  })
+      .def_static("from_bounds",
+                  [](const Int64Array& bounds, Pair identity) {
+                    return Offsets::from_bounds(reinterpret_cast<const uint64_t*>(bounds.data()),
+                                                bounds.size(), {identity.first, identity.second});
+                  })
       .def("__len__", &Offsets::records)
-      .def_property_readonly("identity", [](const Offsets& self) { return identity_of(self.table()); })
-      .def("check", [](const Offsets& self) { self.table().check_all_blocks(); }, Release())
+      .def_property_readonly("identity",
+                             [](const Offsets& self) { return identity_of(self.table()); })
+      .def(
+          "check", [](const Offsets& self) { self.table().check_all_blocks(); }, Release())
       .def("image", [](const Offsets& self) { return image_of(self.table()); })
       .def("text", [](const Offsets& self) { return py::memoryview(hold(self.to_text())); })
       .def("bounds", [](const Offsets& self) { return own_vector<int64_t>(self.bounds()); })
@@ -65,8 +78,9 @@ struct KeySearch {
 };
 
 void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits, uint64_t first) {
-  const auto packed = py::isinstance<PackedBytes>(values) ? &values.cast<const PackedBytes&>() : nullptr;
-  const Borrowed bytes(packed ? packed->data : values);
+  const auto packed =
+      py::isinstance<PackedBytes>(values) ? &values.cast<const PackedBytes&>() : nullptr;
+  const Borrowed bytes(packed ? py::handle(packed->data) : values);
   const int64_t size = packed ? 0 : values.cast<py::array>().itemsize();
   const int64_t* const offsets = packed ? packed->offsets.data() : nullptr;
   const int64_t* const starts = splits.data();
@@ -74,7 +88,8 @@ void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits,
   const py::gil_scoped_release released;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
-      const int64_t begin = offsets ? offsets[i] : i * size, end = offsets ? offsets[i + 1] : begin + size;
+      const int64_t begin = offsets ? offsets[i] : i * size,
+                    end = offsets ? offsets[i + 1] : begin + size;
       builder.add({bytes.span().data + begin, static_cast<size_t>(end - begin)}, first + row);
     }
   }
@@ -82,7 +97,10 @@ void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits,
 
 void register_keys(py::module_& module) {
   py::class_<Table, std::shared_ptr<Table>>(module, "Keys")
-      .def_static("open", [](const std::string& path, bool map) { return Table::open(kKeysMagic, path, map); }, Release())
+      .def_static(
+          "open",
+          [](const std::string& path, bool map) { return Table::open(kKeysMagic, path, map); },
+          Release())
       .def_static("from_image", [](py::handle image) { return table_from(kKeysMagic, image); })
       .def_property_readonly("identity", identity_of)
       .def_property_readonly("tag", &Table::tag)
@@ -92,38 +110,45 @@ void register_keys(py::module_& module) {
   py::class_<KeysBuilder>(module, "KeysBuilder")
       .def(py::init<>())
       .def("add", add_keys)
-      .def("finish", [](KeysBuilder& self, Pair identity, const std::string& key) {
+      .def(
+          "finish",
+          [](KeysBuilder& self, Pair identity, const std::string& key) {
             return self.finish({identity.first, identity.second}, key);
-          }, Release());
+          },
+          Release());
 
   py::class_<KeySearch>(module, "KeySearch")
       .def(py::init<decltype(KeySearch::tables)>())
       .def("candidates", [](const KeySearch& self, const std::string& value) {
         std::vector<int64_t> found;
         for (size_t file = 0; file < self.tables.size(); ++file) try {
-          find_candidates(*self.tables[file].first, span_of(value), self.tables[file].second, found);
-        } catch (Fault& fault) {
-          throw fault.at(file);
-        }
+            find_candidates(*self.tables[file].first, span_of(value), self.tables[file].second,
+                            found);
+          } catch (Fault& fault) {
+            throw fault.at(file);
+          }
         return found;
       });
 }
 
 void register_catalog(py::module_& module) {
   py::class_<Selection>(module, "Selection")
-      .def("unread", [](const Selection& self) {
-            std::vector<std::tuple<size_t, uint64_t, uint64_t>> wanted;
-            for (size_t position = 0; position < self.picks.size(); ++position) {
-              const Shard& shard = self.shards[self.picks[position].shard];
-              if (!shard.file) wanted.emplace_back(position, shard.number, self.picks[position].record);
-            }
-            return wanted;
-          })
-      .def("files", [](const Selection& self) {
-            std::vector<uint64_t> numbers;
-            for (const Shard& shard : self.shards) numbers.push_back(shard.number);
-            return numbers;
-          })
+      .def("unread",
+           [](const Selection& self) {
+             std::vector<std::tuple<size_t, uint64_t, uint64_t>> wanted;
+             for (size_t position = 0; position < self.picks.size(); ++position) {
+               const Shard& shard = self.shards[self.picks[position].shard];
+               if (!shard.file)
+                 wanted.emplace_back(position, shard.number, self.picks[position].record);
+             }
+             return wanted;
+           })
+      .def("files",
+           [](const Selection& self) {
+             std::vector<uint64_t> numbers;
+             for (const Shard& shard : self.shards) numbers.push_back(shard.number);
+             return numbers;
+           })
       .def("supply", [](Selection& self, size_t position, py::handle frame) {
         self.fetched[position] = Block::copy_of(Borrowed(frame).span());
       });
@@ -132,9 +157,10 @@ void register_catalog(py::module_& module) {
       .def(py::init<const std::vector<uint64_t>&>())
       .def("attach", [](Catalog& self, size_t shard, std::shared_ptr<Offsets> offsets,
                         std::shared_ptr<LocalFile> file) { self.attach(shard, offsets, file); })
-      .def("select", [](Catalog& self, const Int64Array& numbers) {
-        return self.select(numbers.data(), numbers.size());
-      })
+      .def("select",
+           [](Catalog& self, const Int64Array& numbers) {
+             return self.select(numbers.data(), numbers.size());
+           })
       .def("select_one", [](Catalog& self, int64_t number) { return self.select(&number, 1); });
 }
 

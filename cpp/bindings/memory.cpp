@@ -52,13 +52,16 @@ py::object hold(Span bytes, py::handle owner) { return make_holder(bytes, {}, ow
 Borrowed::Borrowed(py::handle object) {
   if (PyBytes_Check(object.ptr())) {
     holder_ = py::reinterpret_borrow<py::object>(object);
-    span_ = span_of({PyBytes_AS_STRING(object.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(object.ptr()))});
+    span_ = span_of(
+        {PyBytes_AS_STRING(object.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(object.ptr()))});
     return;
   }
-  holder_ = py::reinterpret_steal<py::object>(PyMemoryView_GetContiguous(object.ptr(), PyBUF_READ, 'C'));
+  holder_ =
+      py::reinterpret_steal<py::object>(PyMemoryView_GetContiguous(object.ptr(), PyBUF_READ, 'C'));
   if (!holder_) throw py::error_already_set();
   const Py_buffer* const view = PyMemoryView_GET_BUFFER(holder_.ptr());
-  if (view->format && view->format[0] == 'O') throw py::type_error("an object array has no bytes of its own");
+  if (view->format && view->format[0] == 'O')
+    throw py::type_error("an object array has no bytes of its own");
   span_ = {static_cast<const uint8_t*>(view->buf), static_cast<size_t>(view->len)};
 }
 
@@ -66,7 +69,8 @@ py::dtype numpy_dtype(DType dtype) {
   static PyObject* known[256];
   PyObject*& entry = known[static_cast<uint8_t>(dtype)];
   if (!entry) {
-    if (dtype == DType::bfloat16) py::module_::import("tfrio._extras").attr("require")("ml_dtypes", "bfloat16");
+    if (dtype == DType::bfloat16)
+      py::module_::import("tfrio._extras").attr("require")("ml_dtypes", "bfloat16");
     entry = py::dtype(dtype == DType::bytes ? "O" : info(dtype).name).release().ptr();
   }
   return py::reinterpret_borrow<py::dtype>(entry);
@@ -75,11 +79,13 @@ py::dtype numpy_dtype(DType dtype) {
 DType dtype_of(const py::dtype& dtype) {
   if (dtype.byteorder() == '>') return DType::none;
   const char kind = dtype.kind();
-  if (kind == 'V') return dtype.attr("name").equal(py::str("bfloat16")) ? DType::bfloat16 : DType::none;
+  if (kind == 'V')
+    return dtype.attr("name").cast<std::string>() == "bfloat16" ? DType::bfloat16 : DType::none;
   if (kind == 'b') return DType::boolean;
   if (kind != 'f' && kind != 'i' && kind != 'u' && kind != 'c') return DType::none;
   for (const DTypeInfo& type : all_dtypes()) {
-    if (type.name[0] == kind && type.size == static_cast<size_t>(dtype.itemsize())) return type.dtype;
+    if (type.name[0] == kind && type.size == static_cast<size_t>(dtype.itemsize()))
+      return type.dtype;
   }
   return DType::none;
 }

@@ -13,7 +13,9 @@ Enum choice(py::handle name, std::initializer_list<const char*> names) {
   return static_cast<Enum>(found - names.begin());
 }
 
-BytesAs bytes_as(py::handle name) { return choice<BytesAs>(name, {"bytes", "str", "memoryview", "packed"}); }
+BytesAs bytes_as(py::handle name) {
+  return choice<BytesAs>(name, {"bytes", "str", "memoryview", "packed"});
+}
 
 DType optional_dtype(py::handle dtype) {
   if (dtype.is_none()) return DType::none;
@@ -35,34 +37,40 @@ Field field_from(py::handle from) {
 
 Feature feature_from(py::handle from) {
   Feature feature;
-  feature.form = choice<Form>(from.attr("form"), {"fixed", "sequence", "ragged", "sparse", "tensor", "raw"});
+  feature.form =
+      choice<Form>(from.attr("form"), {"fixed", "sequence", "ragged", "sparse", "tensor", "raw"});
   for (py::handle field : from.attr("fields")) feature.fields.push_back(field_from(field));
   feature.shape = from.attr("shape").cast<std::optional<Shape>>();
-  for (const auto& [kind, length] : from.attr("partitions").cast<std::vector<std::pair<py::str, int64_t>>>()) {
+  for (const auto& [kind, length] :
+       from.attr("partitions").cast<std::vector<std::pair<py::str, int64_t>>>()) {
     feature.partitions.push_back(
-        {choice<PartitionKind>(kind, {"RowSplits", "RowLengths", "RowStarts", "RowLimits", "ValueRowIds", "UniformRowLength"}),
+        {choice<PartitionKind>(kind, {"RowSplits", "RowLengths", "RowStarts", "RowLimits",
+                                      "ValueRowIds", "UniformRowLength"}),
          length});
   }
   feature.sorted = from.attr("already_sorted").cast<bool>();
   feature.pad_steps = from.attr("pad_steps").cast<bool>();
   feature.dtype = optional_dtype(from.attr("dtype"));
-  if (feature.form == Form::raw) feature.item_size = from.attr("dtype").cast<py::dtype>().itemsize();
+  if (feature.form == Form::raw)
+    feature.item_size = from.attr("dtype").cast<py::dtype>().itemsize();
   feature.swap_size = from.attr("swap_size").cast<size_t>();
   feature.divisor = from.attr("divisor").cast<double>();
   return feature;
 }
 
-StyledPlan make_plan(const py::dict& described, py::handle discovered_bytes_as, py::object make_ragged,
-                     py::object make_sparse) {
+StyledPlan make_plan(const py::dict& described, py::handle discovered_bytes_as,
+                     py::object make_ragged, py::object make_sparse) {
   std::vector<Feature> features;
   std::vector<Style> styles;
   for (const auto& [name, from] : described) {
     features.push_back(feature_from(from));
-    styles.push_back({py::reinterpret_borrow<py::object>(name), bytes_as(from.attr("bytes_as")), from.attr("dtype")});
+    styles.push_back({py::reinterpret_borrow<py::object>(name), bytes_as(from.attr("bytes_as")),
+                      from.attr("dtype")});
   }
   const bool discover = !discovered_bytes_as.is_none();
   return {std::make_shared<Plan>(std::move(features), discover), std::move(styles),
-          discover ? bytes_as(discovered_bytes_as) : BytesAs::bytes, std::move(make_ragged), std::move(make_sparse)};
+          discover ? bytes_as(discovered_bytes_as) : BytesAs::bytes, std::move(make_ragged),
+          std::move(make_sparse)};
 }
 
 py::dict parse(const py::object& self, const py::iterable& payloads, bool single) {
@@ -113,7 +121,8 @@ py::list describe_record(py::handle data) {
   constexpr const char* kKinds[] = {nullptr, "bytes", "float", "int64"};
   py::list all;
   for (const Description& stored : describe(Borrowed(data).span())) {
-    all.append(py::make_tuple(stored.key, stored.in_lists, kKinds[static_cast<int>(stored.kind)], stored.counts));
+    all.append(py::make_tuple(stored.key, stored.in_lists, kKinds[static_cast<int>(stored.kind)],
+                              stored.counts));
   }
   return all;
 }

@@ -10,7 +10,9 @@ constexpr uint64_t kUnstoredBytesAtOnce = 16 << 20;
 
 using Release = py::call_guard<py::gil_scoped_release>;
 
-std::shared_ptr<const Plan> core_plan(const StyledPlan* plan) { return plan ? plan->plan : nullptr; }
+std::shared_ptr<const Plan> core_plan(const StyledPlan* plan) {
+  return plan ? plan->plan : nullptr;
+}
 
 // Runs `make`, which copies from the job's records. Their files may have changed since the job ran.
 template <class Make>
@@ -29,19 +31,24 @@ py::list payloads(const py::object& self, bool as_views) {
     py::list all(job.records.size());
     size_t i = 0;
     for (const Record& record : job.records) {
-      py::object payload = results.bytes(record.payload, as_views ? BytesAs::memoryview : BytesAs::bytes);
+      py::object payload =
+          results.bytes(record.payload, as_views ? BytesAs::memoryview : BytesAs::bytes);
       PyList_SET_ITEM(all.ptr(), i++, payload.release().ptr());
     }
     return all;
   });
 }
 
-bool points_into_records(const Column& column) { return column.items || column.values.dtype == DType::bytes; }
+bool points_into_records(const Column& column) {
+  return column.items || column.values.dtype == DType::bytes;
+}
 
 py::dict take_batch(const py::object& self, const py::object& styled) {
   Job& job = self.cast<Job&>();
   Batch batch = std::exchange(job.batch, std::nullopt).value();
-  const auto make = [&](Results& results) { return results.columns(batch, styled.cast<const StyledPlan&>()); };
+  const auto make = [&](Results& results) {
+    return results.columns(batch, styled.cast<const StyledPlan&>());
+  };
   if (std::any_of(batch.columns.begin(), batch.columns.end(), points_into_records)) {
     return from_records(job, py::make_tuple(self, styled), make);
   }
@@ -89,35 +96,44 @@ py::memoryview frames(const py::object& self) {
 
 py::array frame_ends(const Job& job) {
   Buffer ends;
-  for (const Record& record : job.records) ends.push(record.offset + record.payload.size + kFrameOverhead);
+  for (const Record& record : job.records)
+    ends.push(record.offset + record.payload.size + kFrameOverhead);
   return own_vector<int64_t>(std::move(ends));
 }
 
 void register_job(py::module_& module) {
   py::class_<Job>(module, "Job")
-      .def(py::init([](const Selection& selection, const StyledPlan* plan, const ReadOptions& options) {
-        auto job = std::make_unique<Job>();
-        const py::gil_scoped_release released;
-        job->records = selection.gather(options);
-        run(*job, core_plan(plan), options);
-        return job;
-      }))
+      .def(py::init(
+          [](const Selection& selection, const StyledPlan* plan, const ReadOptions& options) {
+            auto job = std::make_unique<Job>();
+            const py::gil_scoped_release released;
+            job->records = selection.gather(options);
+            run(*job, core_plan(plan), options);
+            return job;
+          }))
       .def("__len__", [](const Job& job) { return job.records.size(); })
       .def_readonly("found", &Job::found)
-      .def_property_readonly("troubled", [](const Job& job) { return job.records.error || !job.records.losses.empty(); })
-      .def_property_readonly("error", [](const Job& job) {
-        return job.records.error ? to_python(*job.records.error) : py::none();
-      })
-      .def_property_readonly("losses", [](const Job& job) {
-        py::list losses;
-        for (const Fault& loss : job.records.losses) losses.append(to_python(loss));
-        return losses;
-      })
-      .def("place", [](const Job& job, size_t row) {
-        if (row >= job.records.size()) throw py::index_error("no such row");
-        const Record& record = job.records.begin()[row];
-        return std::tuple(record.file, record.number, record.offset);
-      })
+      .def_property_readonly(
+          "troubled",
+          [](const Job& job) { return job.records.error || !job.records.losses.empty(); })
+      .def_property_readonly("error",
+                             [](const Job& job) {
+                               return job.records.error ? to_python(*job.records.error)
+                                                        : py::none();
+                             })
+      .def_property_readonly("losses",
+                             [](const Job& job) {
+                               py::list losses;
+                               for (const Fault& loss : job.records.losses)
+                                 losses.append(to_python(loss));
+                               return losses;
+                             })
+      .def("place",
+           [](const Job& job, size_t row) {
+             if (row >= job.records.size()) throw py::index_error("no such row");
+             const Record& record = job.records.begin()[row];
+             return std::tuple(record.file, record.number, record.offset);
+           })
       .def("payloads", payloads)
       .def("frames", frames)
       .def("frame_ends", frame_ends)
@@ -136,7 +152,8 @@ void push_bytes(Pipeline& pipeline, uint64_t number, py::handle data) {
   pipeline.push(Piece{number, Block::copy_of(bytes.span()), nullptr, false, std::nullopt});
 }
 
-void end_file(Pipeline& pipeline, uint64_t number, const std::optional<std::string>& damage, bool truncated) {
+void end_file(Pipeline& pipeline, uint64_t number, const std::optional<std::string>& damage,
+              bool truncated) {
   Piece piece{number, {}, nullptr, true, std::nullopt};
   if (damage) piece.damage.emplace(truncated ? Cause::truncated : Cause::corrupt, *damage);
   pipeline.push(std::move(piece));
@@ -150,14 +167,18 @@ void register_reading(py::module_& module) {
       .def(py::init([](const StyledPlan* plan, const ReadOptions& read, size_t batch_size,
                        std::optional<size_t> loose_bytes, size_t threads, size_t prefetch) {
              if (batch_size == 0 || prefetch == 0) throw py::value_error("sizes must be positive");
-             return std::make_unique<Pipeline>(core_plan(plan), PipelineOptions{read, batch_size, loose_bytes, threads, prefetch});
+             return std::make_unique<Pipeline>(
+                 core_plan(plan),
+                 PipelineOptions{read, batch_size, loose_bytes, threads, prefetch});
            }),
            py::arg("plan"), py::arg("options"), py::arg("batch_size"), py::arg("loose_bytes"),
            py::arg("threads"), py::arg("prefetch"))
       .def("push_file", push_file)
       .def("push_bytes", push_bytes)
-      .def("end_file", end_file, py::arg("number"), py::arg("damage") = py::none(), py::arg("truncated") = false)
-      .def("push_selection", [](Pipeline& self, Selection& selection) { self.push(std::exchange(selection, {})); })
+      .def("end_file", end_file, py::arg("number"), py::arg("damage") = py::none(),
+           py::arg("truncated") = false)
+      .def("push_selection",
+           [](Pipeline& self, Selection& selection) { self.push(std::exchange(selection, {})); })
       .def("finish", &Pipeline::finish)
       .def("hungry", &Pipeline::hungry)
       .def("next", &Pipeline::next, Release());

@@ -29,7 +29,8 @@ py::object pack(const Span* values, size_t count) {
     uint8_t* out = data.grow(ends[count]);
     for (size_t i = 0; i < count; ++i) out = copy_bytes(out, values[i].data, values[i].size);
   }
-  return py::cast(PackedBytes{own_vector<uint8_t>(std::move(data)), own_vector<int64_t>(std::move(offsets))});
+  return py::cast(
+      PackedBytes{own_vector<uint8_t>(std::move(data)), own_vector<int64_t>(std::move(offsets))});
 }
 
 }  // namespace
@@ -60,7 +61,8 @@ py::object Results::bytes_array(const Array& values, BytesAs as) {
 
 py::object Results::array(Array& values, const Style& style) {
   if (values.dtype == DType::bytes) return bytes_array(values, style.bytes_as);
-  const py::dtype dtype = values.dtype == DType::none ? py::dtype(style.raw_dtype) : numpy_dtype(values.dtype);
+  const py::dtype dtype =
+      values.dtype == DType::none ? py::dtype(style.raw_dtype) : numpy_dtype(values.dtype);
   if (!values.view) return own_array(dtype, values.shape, std::move(values.buffer));
   const Span viewed{values.view, element_count(values.shape) * dtype.itemsize()};
   py::array view(dtype, values.shape, values.view, hold(viewed, owner_));
@@ -72,21 +74,25 @@ py::object Results::column(Column& column, const Style& style, const StyledPlan&
   py::object result;
   if (column.items) {
     auto& items = *column.items;
-    result = object_array({static_cast<int64_t>(items.size())}, [&](size_t i) { return array(items[i], style); });
+    result = object_array({static_cast<int64_t>(items.size())},
+                          [&](size_t i) { return array(items[i], style); });
     if (column.splits.empty()) return py::list(result);
   } else {
     result = array(column.values, style);
   }
   if (column.indices) {
-    return plan.make_sparse(array(*column.indices, style), result, py::tuple(py::cast(column.dense_shape)));
+    return plan.make_sparse(array(*column.indices, style), result,
+                            py::tuple(py::cast(column.dense_shape)));
   }
-  if (column.lengths) return py::make_tuple(result, own_vector<int64_t>(std::move(*column.lengths)));
+  if (column.lengths)
+    return py::make_tuple(result, own_vector<int64_t>(std::move(*column.lengths)));
   for (size_t level = column.splits.size(); level-- > 0;) {
     py::object present = py::none();
     if (level == 0 && column.present && style.bytes_as == BytesAs::packed) {
       present = own_vector<bool>(std::move(*column.present));
     }
-    result = plan.make_ragged(result, own_vector<int64_t>(std::move(column.splits[level])), present);
+    result =
+        plan.make_ragged(result, own_vector<int64_t>(std::move(column.splits[level])), present);
   }
   return result;
 }

@@ -50,9 +50,12 @@ void Values::settle(Kind kind) {
     to_floats(DType::int64, own_.data(), count_, floats.grow(4 * count_));
     own_ = std::move(floats);
   } else if (kind_ != Kind::none) {
-    const char* const given = kind == Kind::bytes ? "bytes" : kind == Kind::ints ? "integers" : "floats";
-    refuse_type(has_rule ? std::string("the spec says ") + info(rule_->dtype).name + ", and got " + given
-                         : "it mixes bytes and numbers");
+    const char* const given = kind == Kind::bytes  ? "bytes"
+                              : kind == Kind::ints ? "integers"
+                                                   : "floats";
+    refuse_type(has_rule
+                    ? std::string("the spec says ") + info(rule_->dtype).name + ", and got " + given
+                    : "it mixes bytes and numbers");
   }
   kind_ = kind;
   dtype_ = stored_dtype(kind);
@@ -101,7 +104,8 @@ void Values::add_integer(py::handle value) {
     own_.push<uint64_t>(PyLong_AsUnsignedLongLong(value.ptr()));
   } else {
     own_.push<int64_t>(PyLong_AsLongLong(value.ptr()));
-    fits = target == DType::int64 || first_misfit(DType::int64, own_.span().end() - 8, 1, target).empty();
+    fits = target == DType::int64 ||
+           first_misfit(DType::int64, own_.span().end() - 8, 1, target).empty();
   }
   if (PyErr_Occurred() || !fits) {
     PyErr_Clear();
@@ -144,7 +148,8 @@ Shape Values::add_sequence(py::handle value, int depth) {
   Shape shape;
   int64_t length = 0;
   for (; length < PySequence_Fast_GET_SIZE(value.ptr()); ++length) {
-    const auto item = py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), length));
+    const auto item =
+        py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), length));
     Shape inner = add(item, depth + 1);
     if (length == 0) {
       shape = std::move(inner);
@@ -205,7 +210,8 @@ void Values::check_row(const Shape& shape) const {
   const size_t count = element_count(shape), unit = element_count(wanted);
   const Shape given = without_ones(shape);
   bool fits = rule_->repeats ? count % unit == 0 : count == unit;
-  if (given.size() > 1 && !wanted.empty()) {  // Flat values may take any shape, but others have one.
+  if (given.size() > 1 &&
+      !wanted.empty()) {  // Flat values may take any shape, but others have one.
     const bool has_steps = rule_->repeats && count != unit;
     fits &= without_ones(Shape(shape.begin() + has_steps, shape.end())) == without_ones(wanted);
   }

@@ -19,7 +19,8 @@ struct Frames {
 py::memoryview view_of(Buffer buffer) { return py::memoryview(hold(std::move(buffer))); }
 
 std::string_view key_text(py::handle key) {
-  if (!PyUnicode_Check(key.ptr())) throw py::type_error("a key must be a str, got " + py::repr(key).cast<std::string>());
+  if (!PyUnicode_Check(key.ptr()))
+    throw py::type_error("a key must be a str, got " + py::repr(key).cast<std::string>());
   Py_ssize_t size = 0;
   const char* const text = PyUnicode_AsUTF8AndSize(key.ptr(), &size);
   if (!text) throw py::error_already_set();
@@ -74,7 +75,8 @@ class DictEncoder {
     if (py::type::handle_of(value).is(ragged_type_)) return false;
     if (values_.size() == columns_.size()) values_.emplace_back();
     Values& values = values_[columns_.size()];
-    const std::string_view text = key_text(keys_.emplace_back(py::reinterpret_borrow<py::object>(key)));
+    const std::string_view text =
+        key_text(keys_.emplace_back(py::reinterpret_borrow<py::object>(key)));
     values.reset(text, rule);
     if (value.is_none()) {
       values.check_missing();
@@ -108,18 +110,23 @@ class Columns {
     if (!from.attr("rule").is_none()) kept.rule = from.attr("rule").cast<Rule>();
     kept.values.reset(kept.key, kept.rule);
     if (!from.attr("present").is_none()) {
-      const auto present = from.attr("present").cast<py::array_t<uint8_t, py::array::c_style | py::array::forcecast>>();
+      const auto present =
+          from.attr("present")
+              .cast<py::array_t<uint8_t, py::array::c_style | py::array::forcecast>>();
       kept.present.assign(present.data(), present.data() + present.size());
       if (kept.present.size() != records_) kept.values.refuse("its mask does not fit the batch");
     }
     const bool in_lists = !from.attr("steps").is_none();
     const size_t rows = read_rows(kept, from.attr("values"), from.attr("splits"), in_lists);
-    if (in_lists) kept.steps = checked_splits(from.attr("steps"), rows, kept.values);
+    if (in_lists)
+      kept.steps = checked_splits(from.attr("steps").cast<Int64Array>(), rows, kept.values);
     if (const size_t found = in_lists ? kept.steps.size() - 1 : rows; found != records_) {
-      kept.values.refuse("it has " + std::to_string(found) + " rows, and the batch " + std::to_string(records_));
+      kept.values.refuse("it has " + std::to_string(found) + " rows, and the batch " +
+                         std::to_string(records_));
     }
     const auto is_set = [](uint8_t flag) { return flag != 0; };
-    const bool written = kept.present.empty() || std::any_of(kept.present.begin(), kept.present.end(), is_set);
+    const bool written =
+        kept.present.empty() || std::any_of(kept.present.begin(), kept.present.end(), is_set);
     if (written && rows > 0) kept.values.finish();
 
     SourceColumn column = source_of(kept.key, kept.values);
@@ -167,7 +174,8 @@ class Columns {
     std::vector<uint8_t> present;
   };
 
-  static size_t read_rows(Kept& kept, const py::object& given, const py::object& splits, bool in_lists) {
+  static size_t read_rows(Kept& kept, const py::object& given, const py::object& splits,
+                          bool in_lists) {
     Values& values = kept.values;
     if (!splits.is_none()) {
       values.take(given);
@@ -220,7 +228,8 @@ PackedBytes serialize_tensors(const py::array& rows) {
   if (rows.dtype().kind() == 'O') {
     strings.reset("tensor", text);
     strings.add(rows);
-    if (strings.count() != static_cast<size_t>(rows.size())) throw py::type_error("an object array must hold bytes or str");
+    if (strings.count() != static_cast<size_t>(rows.size()))
+      throw py::type_error("an object array must hold bytes or str");
     dtype = DType::bytes;
     elements = strings.data();
   }
@@ -242,8 +251,9 @@ PackedBytes serialize_tensors(const py::array& rows) {
   return {own_vector<uint8_t>(std::move(data)), own_vector<int64_t>(std::move(offsets))};
 }
 
-py::array to_fixed_point(const py::array_t<double, py::array::c_style | py::array::forcecast>& values,
-                         double divisor, const py::dtype& dtype) {
+py::array to_fixed_point(
+    const py::array_t<double, py::array::c_style | py::array::forcecast>& values, double divisor,
+    const py::dtype& dtype) {
   py::array stored(dtype, Shape(values.shape(), values.shape() + values.ndim()));
   const DType type = dtype_of(dtype);
   const size_t count = values.size();
@@ -254,15 +264,19 @@ py::array to_fixed_point(const py::array_t<double, py::array::c_style | py::arra
     misfit = quantise(values.data(), count, divisor, type, out);
   }
   if (!misfit) return stored;
-  throw py::value_error(py::str("{} times the divisor {} does not fit {}").format(*misfit, divisor, dtype).cast<std::string>());
+  throw py::value_error(py::str("{} times the divisor {} does not fit {}")
+                            .format(*misfit, divisor, dtype)
+                            .cast<std::string>());
 }
 
 void register_frames(py::module_& module) {
   py::class_<Frames>(module, "Frames")
       .def(py::init<>())
       .def("__len__", [](const Frames& self) { return self.bytes.size(); })
-      .def("append", [](Frames& self, py::handle payload) { append_frame(Borrowed(payload).span(), self.bytes); })
-      .def("append_frames", [](Frames& self, py::handle frames) { self.bytes.append(Borrowed(frames).span()); })
+      .def("append", [](Frames& self,
+                        py::handle payload) { append_frame(Borrowed(payload).span(), self.bytes); })
+      .def("append_frames",
+           [](Frames& self, py::handle frames) { self.bytes.append(Borrowed(frames).span()); })
       .def("take", [](Frames& self) { return view_of(std::exchange(self.bytes, {})); });
 
   module.def("frame_all", [](const py::iterable& payloads) {
@@ -298,11 +312,15 @@ void register_frames(py::module_& module) {
 void register_writing(py::module_& module) {
   register_frames(module);
   py::class_<Rule>(module, "Rule")
-      .def(py::init([](const py::dtype& dtype, std::optional<Shape> shape, bool repeats, bool optional) {
-             if (repeats && shape && element_count(*shape) == 0) throw py::value_error("an element cannot be empty");
-             return Rule{dtype.kind() == 'O' ? DType::bytes : dtype_of(dtype), std::move(shape), repeats, optional};
-           }),
-           py::arg("dtype"), py::arg("shape") = py::none(), py::arg("repeats") = false, py::arg("optional") = true);
+      .def(py::init(
+               [](const py::dtype& dtype, std::optional<Shape> shape, bool repeats, bool optional) {
+                 if (repeats && shape && element_count(*shape) == 0)
+                   throw py::value_error("an element cannot be empty");
+                 return Rule{dtype.kind() == 'O' ? DType::bytes : dtype_of(dtype), std::move(shape),
+                             repeats, optional};
+               }),
+           py::arg("dtype"), py::arg("shape") = py::none(), py::arg("repeats") = false,
+           py::arg("optional") = true);
   py::class_<DictEncoder>(module, "DictEncoder")
       .def(py::init<const std::optional<py::dict>&, py::object>())
       .def("append", &DictEncoder::append);

@@ -38,7 +38,8 @@ TFRIO_TARGET_FOLD TFRIO_INLINE Vector distance() {
 TFRIO_TARGET_CRC TFRIO_INLINE uint32_t step_part(uint32_t state, uint64_t word, size_t count) {
   const size_t bits = 8 * count;
   const uint64_t bytes = word >> 1 >> (63 - bits);
-  return step(0, (bytes ^ state) << 1 << (63 - bits)) ^ static_cast<uint32_t>(uint64_t{state} >> bits);
+  return step(0, (bytes ^ state) << 1 << (63 - bits)) ^
+         static_cast<uint32_t>(uint64_t{state} >> bits);
 }
 
 // The eight bytes before `end` must be part of the input.

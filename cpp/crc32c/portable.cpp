@@ -38,6 +38,8 @@ uint32_t of_word(uint64_t word) { return ~step(~0u, word); }
 
 }  // namespace
 
-void add_portable(std::vector<Kernel>& kernels) { kernels.push_back({"portable", extend, of_word}); }
+void add_portable(std::vector<Kernel>& kernels) {
+  kernels.push_back({"portable", extend, of_word});
+}
 
 }  // namespace tfrio::crc32c

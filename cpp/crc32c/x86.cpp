@@ -35,7 +35,8 @@ namespace tfrio::crc32c {
 
 void add_x86(std::vector<Kernel>& kernels) {
   if (!__builtin_cpu_supports("sse4.2")) return;
-  if (__builtin_cpu_supports("pclmul")) kernels.push_back({"sse4.2+pclmul", extend_folding, of_word});
+  if (__builtin_cpu_supports("pclmul"))
+    kernels.push_back({"sse4.2+pclmul", extend_folding, of_word});
   kernels.push_back({"sse4.2", extend_serially, of_word});
 }
 

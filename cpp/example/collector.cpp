@@ -20,7 +20,8 @@ void zeros(Buffer& buffer, size_t bytes, size_t expected_bytes) {
 }  // namespace
 
 uint8_t* write_fill(const Field& field, uint8_t* out) {
-  if (field.dtype != DType::bytes) return copy_bytes(out, field.fill[0].data(), field.fill[0].size());
+  if (field.dtype != DType::bytes)
+    return copy_bytes(out, field.fill[0].data(), field.fill[0].size());
   for (const std::string& value : field.fill) {
     store(out, span_of(value));
     out += sizeof(Span);
@@ -81,13 +82,15 @@ void Collected::add_default(const Field& field) {
   if (field.count > 0) write_fill(field, values.grow(field.count * size));
 }
 
-void Collected::add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch) {
+void Collected::add_row(const Field& field, const StoredList& list, bool may_view,
+                        Buffer& scratch) {
   const Kind kind = list.kind();
   if (kind != Kind::none && dtype == DType::none) dtype = stored_dtype(kind);
   const DTypeInfo& type = info(dtype);
   if (kind != Kind::none && kind != type.kind) {
-    refuse(field, std::string("found ") + list_name(kind) + " where " + list_name(type.kind) +
-                      (field.dtype == DType::none ? " came earlier in the batch" : " was expected"));
+    refuse(field,
+           std::string("found ") + list_name(kind) + " where " + list_name(type.kind) +
+               (field.dtype == DType::none ? " came earlier in the batch" : " was expected"));
   }
   const size_t found = list.count();
   if (field.count != kAnyCount && found != static_cast<size_t>(field.count)) {

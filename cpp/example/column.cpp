@@ -16,7 +16,8 @@ Column within(Buffer& splits, Make&& make) {
     return column;
   } catch (Fault& fault) {
     const int64_t* const first = splits.data<int64_t>();
-    fault.record = std::upper_bound(first, first + splits.size<int64_t>(), fault.record) - first - 1;
+    fault.record =
+        std::upper_bound(first, first + splits.size<int64_t>(), fault.record) - first - 1;
     throw;
   }
 }
@@ -104,18 +105,20 @@ Column assemble_rows(const Feature& feature, Collected* fields, size_t rows, Ass
   }
 }
 
-Column assemble_steps(const Feature& feature, Collected* fields, size_t records, Assembly& assembly) {
+Column assemble_steps(const Feature& feature, Collected* fields, size_t records,
+                      Assembly& assembly) {
   const int64_t* const steps = fields->steps.data<int64_t>();
   for (size_t record = 0; record < records; ++record) {
     for (size_t i = 1; i < feature.fields.size(); ++i) {
       if (fields[i].steps.data<int64_t>()[record + 1] == steps[record + 1]) continue;
-      refuse_row(record, "this feature list and '" + feature.fields[0].key +
-                             "' do not have the same number of steps",
+      refuse_row(record,
+                 "this feature list and '" + feature.fields[0].key +
+                     "' do not have the same number of steps",
                  feature.fields[i].key);
     }
   }
-  Column column =
-      within(fields->steps, [&] { return assemble_rows(feature, fields, steps[records], assembly); });
+  Column column = within(fields->steps,
+                         [&] { return assemble_rows(feature, fields, steps[records], assembly); });
   if (feature.pad_steps) pad(column, feature.fields[0]);
   return column;
 }

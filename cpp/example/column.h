@@ -35,7 +35,8 @@ Column assemble(const Feature& feature, Collected* fields, size_t records, Assem
 Column assemble_ragged(const Feature& feature, Collected* fields, size_t rows, Assembly& assembly);
 Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, bool single);
 Column assemble_tensors(const Feature& feature, const Span* items, size_t rows, Assembly& assembly);
-Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone, bool may_view);
+Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone,
+                    bool may_view);
 
 // Moves a field's values into an array of shape [rows, *row_shape].
 Array take_values(Collected& field, int64_t rows, const Shape& row_shape = {});

@@ -49,7 +49,8 @@ void Decoder::begin_fields() {
     Slot& slot = slots_.emplace_back();
     const bool floats = field.dtype == DType::float32 && field.count > 0 && field.count < 32;
     const bool one_int = field.dtype == DType::int64 && field.count == 1;
-    if (numbers.size() > 1 || field.in_lists || !(one_int || (floats && !assembly_.may_view))) continue;
+    if (numbers.size() > 1 || field.in_lists || !(one_int || (floats && !assembly_.may_view)))
+      continue;
     Buffer& values = fields_[numbers[0]].values;
     slot.direct = values.data();
     slot.direct_size = field.count * info(field.dtype).size;
@@ -115,7 +116,8 @@ void Decoder::read_map(Span map, bool in_lists) {
       const size_t size = feature_size - 4;
       // Loads that end at a known place and reach backwards stay inside the entry.
       if (slot.direct && feature_size > 4 &&
-          load<uint64_t>(after_key + kListPrefix - 8) >> 16 == list_prefix(slot.direct_kind, size)) {
+          load<uint64_t>(after_key + kListPrefix - 8) >> 16 ==
+              list_prefix(slot.direct_kind, size)) {
         uint8_t* const out = slot.direct + row * slot.direct_size;
         if (slot.direct_kind == Kind::floats) {
           if (TFRIO_LIKELY(size == slot.direct_size)) {
@@ -129,7 +131,8 @@ void Decoder::read_map(Span map, bool in_lists) {
         } else if (TFRIO_LIKELY(size <= 8)) {
           const size_t unused = 64 - 8 * size;
           const uint64_t word = load<uint64_t>(next - 8) >> unused;
-          if (TFRIO_LIKELY((word & varint::kContinuationBits) == varint::kContinuationBits >> 8 >> unused)) {
+          if (TFRIO_LIKELY((word & varint::kContinuationBits) ==
+                           varint::kContinuationBits >> 8 >> unused)) {
             store(out, varint::squeeze(word));
             slot.written = mark;
             ++written;
@@ -145,7 +148,8 @@ void Decoder::read_map(Span map, bool in_lists) {
     written_directly_ += written;
     if (at == end) return;
     wire::Reader rest({at, static_cast<size_t>(end - at)});
-    if (const wire::Field entry = rest.next(); entry.tag == wire::kItem) note_entry(entry.bytes, in_lists);
+    if (const wire::Field entry = rest.next(); entry.tag == wire::kItem)
+      note_entry(entry.bytes, in_lists);
     at = rest.rest().data;
   }
 }
@@ -167,16 +171,19 @@ void Decoder::note_entry(Span entry, bool in_lists) {
 uint32_t Decoder::discover(Span key, bool in_lists) {
   if (!wire::is_utf8(key)) wire::malformed("a key is not UTF-8");
   if (slots_.size() >= std::min(kMostDiscoveredKeys, kMostDiscoveredSplits / capacity_)) {
-    throw Fault(Cause::limit, "the batch has over " + std::to_string(slots_.size()) +
-                                  " different keys; name the ones that you need, or take smaller batches");
+    throw Fault(Cause::limit,
+                "the batch has over " + std::to_string(slots_.size()) +
+                    " different keys; name the ones that you need, or take smaller batches");
   }
   Feature feature;
   Field& field = feature.fields.emplace_back();
   field.key = key.text();
   field.in_lists = in_lists;
   if (plan_->keys(!in_lists).find(key) != KeyMap::kAbsent) {
-    throw Fault(Cause::parse, "a context feature and a feature list have this one key; read them with "
-                              "parse_sequence_example, or name one in a spec", field.key);
+    throw Fault(Cause::parse,
+                "a context feature and a feature list have this one key; read them with "
+                "parse_sequence_example, or name one in a spec",
+                field.key);
   }
   grown_plan_->add(std::move(feature));
   begin_fields();
@@ -190,10 +197,11 @@ void Decoder::collect_the_rest() {
     if (slot.written == mark) continue;
     const auto entry = slot.seen == mark ? std::optional(slot.entry) : std::nullopt;
     for (size_t field : plan_->slots()[number].fields) try {
-      fields_[field].add(plan_->fields()[field], rows_, entry, assembly_.may_view, list_, scratch_);
-    } catch (const wire::Malformed& error) {
-      throw Fault(Cause::parse, not_an_example(error), plan_->fields()[field].key);
-    }
+        fields_[field].add(plan_->fields()[field], rows_, entry, assembly_.may_view, list_,
+                           scratch_);
+      } catch (const wire::Malformed& error) {
+        throw Fault(Cause::parse, not_an_example(error), plan_->fields()[field].key);
+      }
   }
 }
 

@@ -54,7 +54,7 @@ class Decoder {
   Assembly assembly_{false, false};
   size_t capacity_ = 0;
   size_t rows_ = 0;
-  size_t entries_ = 0;         // in this record
+  size_t entries_ = 0;           // in this record
   size_t written_directly_ = 0;  // in this record
 };
 

@@ -51,7 +51,8 @@ struct Range {
   }
   template <class T>
   bool holds(T value) const {
-    return value > 0 ? static_cast<uint64_t>(value) <= highest : static_cast<int64_t>(value) >= lowest;
+    return value > 0 ? static_cast<uint64_t>(value) <= highest
+                     : static_cast<int64_t>(value) >= lowest;
   }
 };
 
@@ -130,9 +131,11 @@ void to_floats(DType dtype, const uint8_t* values, size_t count, uint8_t* out) {
 
 void to_ints(DType dtype, const uint8_t* values, size_t count, int64_t* out) {
   if (dtype == DType::boolean) {
-    return convert_all<uint8_t, int64_t>(values, count, out, [](uint8_t byte) { return byte != 0; });
+    return convert_all<uint8_t, int64_t>(values, count, out,
+                                         [](uint8_t byte) { return byte != 0; });
   }
-  visit_arithmetic(dtype, [&](auto zero) { cast_all<decltype(zero), int64_t>(values, count, out); });
+  visit_arithmetic(dtype,
+                   [&](auto zero) { cast_all<decltype(zero), int64_t>(values, count, out); });
 }
 
 std::string first_misfit(DType dtype, const uint8_t* values, size_t count, DType target) {

@@ -36,7 +36,7 @@ struct DTypeInfo {
   DType dtype;
   const char* name;  // NumPy's
   size_t size;
-  Kind kind;            // the list that holds it in an Example
+  Kind kind;              // the list that holds it in an Example
   uint32_t tensor_field;  // the field that holds it in a TensorProto without tensor_content
 };
 
@@ -50,7 +50,7 @@ DType stored_dtype(Kind kind);
 template <class Visit>
 bool visit_arithmetic(DType dtype, Visit&& visit) {
   switch (dtype) {
-    // clang-format off
+      // clang-format off
     case DType::float32: visit(float{}); return true;
     case DType::float64: visit(double{}); return true;
     case DType::int8: visit(int8_t{}); return true;
@@ -62,7 +62,7 @@ bool visit_arithmetic(DType dtype, Visit&& visit) {
     case DType::uint32: visit(uint32_t{}); return true;
     case DType::uint64: visit(uint64_t{}); return true;
     default: return false;
-    // clang-format on
+      // clang-format on
   }
 }
 

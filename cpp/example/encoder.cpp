@@ -23,7 +23,9 @@ void sort_columns(std::vector<SourceColumn>& columns) {
 TFRIO_INLINE size_t Encoder::measure_row(const SourceColumn& column, size_t number) {
   const size_t first = column.splits ? column.splits[number] : number * column.row_size;
   const size_t count = column.splits ? column.splits[number + 1] - first : column.row_size;
-  const size_t item_size = column.dtype == DType::float32 ? 4 : column.dtype == DType::int64 ? 8 : info(column.dtype).size;
+  const size_t item_size = column.dtype == DType::float32 ? 4
+                           : column.dtype == DType::int64 ? 8
+                                                          : info(column.dtype).size;
   Row row{column.values + first * item_size, count, 0, 0};
   if (column.kind == Kind::floats) {
     row.packed_size = 4 * count;
@@ -36,10 +38,12 @@ TFRIO_INLINE size_t Encoder::measure_row(const SourceColumn& column, size_t numb
     }
     const size_t before = varints_.size();
     uint8_t* const out = varints_.grow(varint::encoded_bound(count));
-    row.packed_size = (count < 4 ? varint::encode_portably : varint::kernel.encode)(ints, count, out) - out;
+    row.packed_size =
+        (count < 4 ? varint::encode_portably : varint::kernel.encode)(ints, count, out) - out;
     varints_.resize(before + row.packed_size);
   } else {
-    for (size_t i = 0; i < count; ++i) row.list_size += field_size(load<Span>(row.values + i * sizeof(Span)).size);
+    for (size_t i = 0; i < count; ++i)
+      row.list_size += field_size(load<Span>(row.values + i * sizeof(Span)).size);
   }
   if (row.packed_size) row.list_size = field_size(row.packed_size);
   rows_.push(row);
@@ -77,16 +81,20 @@ void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, Bu
   for (const Entry* entry = entries; entry < entries + entries_.size<Entry>(); ++entry) {
     const SourceColumn& column = *entry->column;
     if (size_t& map_size = map_sizes[column.in_lists]) {
-      out = open_field(out, column.in_lists ? wire::kFeatureLists : wire::kContext, std::exchange(map_size, 0));
+      out = open_field(out, column.in_lists ? wire::kFeatureLists : wire::kContext,
+                       std::exchange(map_size, 0));
     }
     out = open_field(out, wire::kItem, entry->size);
-    out = copy_bytes(open_field(out, wire::kKey, column.key.size()), column.key.data(), column.key.size());
+    out = copy_bytes(open_field(out, wire::kKey, column.key.size()), column.key.data(),
+                     column.key.size());
     out = open_field(out, wire::kValue, entry->value_size);
     for (const Row* const end = row + entry->rows; row < end; ++row) {
       const bool kindless = column.kind == Kind::none;
-      if (column.in_lists) out = open_field(out, wire::kItem, kindless ? 0 : field_size(row->list_size));
+      if (column.in_lists)
+        out = open_field(out, wire::kItem, kindless ? 0 : field_size(row->list_size));
       if (kindless) continue;
-      out = open_field(out, wire::tag(static_cast<uint32_t>(column.kind), wire::kBytes), row->list_size);
+      out = open_field(out, wire::tag(static_cast<uint32_t>(column.kind), wire::kBytes),
+                       row->list_size);
       if (row->packed_size) out = open_field(out, wire::kItem, row->packed_size);
       if (column.kind == Kind::ints) {
         out = copy_bytes(out, varints, row->packed_size);

@@ -37,8 +37,10 @@ class KeyMap {
   };
 
   static TFRIO_INLINE Words words_of_padded(Span key) {
-    static constexpr uint64_t kMasks[] = {0,           0xff,          0xffff,          0xffffff, 0xffffffff,
-                                          0xffffffffff, 0xffffffffffff, 0xffffffffffffff, UINT64_MAX};
+    static constexpr uint64_t kMasks[] = {
+        0,          0xff,         0xffff,         0xffffff,
+        0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff,
+        UINT64_MAX};
     const size_t head_size = std::min<size_t>(key.size, 8);
     return {load<uint64_t>(key.data) & kMasks[head_size],
             load<uint64_t>(key.end() - head_size) & kMasks[head_size]};
@@ -52,7 +54,8 @@ class KeyMap {
 
   TFRIO_INLINE size_t first_bucket(Span key, Words words) const {
     uint64_t hash = words.head + (words.tail << 29 | words.tail >> 35);
-    for (size_t at = 8; at + 8 < key.size; at += 8) hash = hash * factor_ + load<uint64_t>(key.data + at);
+    for (size_t at = 8; at + 8 < key.size; at += 8)
+      hash = hash * factor_ + load<uint64_t>(key.data + at);
     return hash * factor_ >> shift_;
   }
 

@@ -18,7 +18,8 @@ void StoredList::merge(Span feature) {
     for (wire::Reader values(list.bytes); !values.done();) {
       const wire::Field chunk = values.next();
       if (chunk.tag != wire::kItem && chunk.tag != unpacked) continue;
-      if (kind_ == Kind::floats && chunk.bytes.size % 4) wire::malformed("a packed float is cut short");
+      if (kind_ == Kind::floats && chunk.bytes.size % 4)
+        wire::malformed("a packed float is cut short");
       chunks_.push(chunk.bytes);
     }
   }

@@ -15,10 +15,10 @@ constexpr int64_t kAnyCount = -1;
 struct Field {
   std::string key;
   bool in_lists = false;
-  DType dtype = DType::none;   // none: as stored
-  int64_t count = kAnyCount;   // values in each row
-  bool required = false;       // whether a record without the key is an error
-  bool text = false;           // bytes values must be UTF-8
+  DType dtype = DType::none;  // none: as stored
+  int64_t count = kAnyCount;  // values in each row
+  bool required = false;      // whether a record without the key is an error
+  bool text = false;          // bytes values must be UTF-8
   // The default of a fixed row, or the padding: the elements' bytes, or one string a bytes value.
   std::vector<std::string> fill;
 };
@@ -32,7 +32,14 @@ enum class Form {
   raw,       // one bytes field of arrays' bytes
 };
 
-enum class PartitionKind { row_splits, row_lengths, row_starts, row_limits, value_row_ids, uniform };
+enum class PartitionKind {
+  row_splits,
+  row_lengths,
+  row_starts,
+  row_limits,
+  value_row_ids,
+  uniform
+};
 
 struct Partition {
   PartitionKind kind;
@@ -42,14 +49,14 @@ struct Partition {
 struct Feature {
   Form form = Form::ragged;
   std::vector<Field> fields;
-  std::optional<Shape> shape;          // absent only for a tensor of any rank
-  std::vector<Partition> partitions;   // outermost first
-  bool sorted = false;                 // sparse: keep the file's order
-  bool pad_steps = false;              // fixed, in a feature list: pad, and give the lengths too
-  DType dtype = DType::none;           // tensor: a check; raw: the stored type, if `divisor` is set
-  size_t item_size = 0;                // raw
-  size_t swap_size = 0;                // raw: reverse the bytes in units of this size
-  double divisor = 0;                  // raw
+  std::optional<Shape> shape;         // absent only for a tensor of any rank
+  std::vector<Partition> partitions;  // outermost first
+  bool sorted = false;                // sparse: keep the file's order
+  bool pad_steps = false;             // fixed, in a feature list: pad, and give the lengths too
+  DType dtype = DType::none;          // tensor: a check; raw: the stored type, if `divisor` is set
+  size_t item_size = 0;               // raw
+  size_t swap_size = 0;               // raw: reverse the bytes in units of this size
+  double divisor = 0;                 // raw
 };
 
 class Plan {

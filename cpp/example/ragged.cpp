@@ -64,18 +64,19 @@ Column assemble_ragged(const Feature& feature, Collected* fields, size_t rows, A
       const int64_t* const part_starts = parts.splits.data<int64_t>();
       int64_t start = 0;
       for (size_t row = 0; row < rows; ++row) try {
-        const int64_t count = starts[row + 1] - start;
-        start = starts[row + 1];
-        if (!append_row_ends(part->kind, parts.values.data<int64_t>() + part_starts[row],
-                             part_starts[row + 1] - part_starts[row], count, splits, assembly)) {
-          refuse_row(row, "this partition does not divide the " + std::to_string(count) +
-                              " items that it has of '" + feature.fields[0].key + "'",
-                     feature.fields[stored].key);
+          const int64_t count = starts[row + 1] - start;
+          start = starts[row + 1];
+          if (!append_row_ends(part->kind, parts.values.data<int64_t>() + part_starts[row],
+                               part_starts[row + 1] - part_starts[row], count, splits, assembly)) {
+            refuse_row(row,
+                       "this partition does not divide the " + std::to_string(count) +
+                           " items that it has of '" + feature.fields[0].key + "'",
+                       feature.fields[stored].key);
+          }
+          starts[row + 1] = splits.size<int64_t>() - 1;
+        } catch (Fault& fault) {
+          throw fault.at(Fault::kUnknown, row);
         }
-        starts[row + 1] = splits.size<int64_t>() - 1;
-      } catch (Fault& fault) {
-        throw fault.at(Fault::kUnknown, row);
-      }
     }
     column.splits.insert(column.splits.begin(), std::move(splits));
   }

@@ -29,8 +29,9 @@ Buffer divided(const Buffer& stored, DType dtype, double divisor) {
   Buffer floats;
   visit_arithmetic(dtype, [&](auto zero) {
     using T = decltype(zero);
-    std::transform(stored.data<T>(), stored.data<T>() + stored.size<T>(), floats.grow<float>(stored.size<T>()),
-                   [&](T value) { return static_cast<float>(static_cast<double>(value) / divisor); });
+    std::transform(
+        stored.data<T>(), stored.data<T>() + stored.size<T>(), floats.grow<float>(stored.size<T>()),
+        [&](T value) { return static_cast<float>(static_cast<double>(value) / divisor); });
   });
   return floats;
 }
@@ -43,7 +44,8 @@ Buffer even_splits(size_t rows, int64_t length) {
 }
 
 // One ragged level for each axis up to the unknown one, whose sizes are `lengths`.
-void split_to_unknown_axis(Column& column, const Shape& shape, const std::vector<int64_t>& lengths) {
+void split_to_unknown_axis(Column& column, const Shape& shape,
+                           const std::vector<int64_t>& lengths) {
   size_t axis = 0, lists_an_item = 1;
   for (; shape[axis] >= 0; lists_an_item *= shape[axis++]) {
     column.splits.push_back(even_splits(lengths.size() * lists_an_item, shape[axis]));
@@ -60,7 +62,8 @@ void split_to_unknown_axis(Column& column, const Shape& shape, const std::vector
 
 }  // namespace
 
-Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone, bool may_view) {
+Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone,
+                    bool may_view) {
   Shape shape = *feature.shape;
   const bool fixed = std::find(shape.begin(), shape.end(), -1) == shape.end();
   const size_t unit = byte_count(element_count(shape), feature.item_size);
@@ -98,7 +101,8 @@ Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool
   return column;
 }
 
-const double* quantise(const double* values, size_t count, double divisor, DType dtype, uint8_t* out) {
+const double* quantise(const double* values, size_t count, double divisor, DType dtype,
+                       uint8_t* out) {
   const double* misfit = nullptr;
   visit_arithmetic(dtype, [&](auto zero) {
     using T = decltype(zero);
@@ -107,7 +111,8 @@ const double* quantise(const double* values, size_t count, double divisor, DType
       if constexpr (std::is_integral_v<T>) {
         scaled = std::nearbyint(scaled);
         const double past_highest = std::ldexp(1.0, std::numeric_limits<T>::digits);
-        if (!(scaled >= static_cast<double>(std::numeric_limits<T>::min()) && scaled < past_highest)) {
+        if (!(scaled >= static_cast<double>(std::numeric_limits<T>::min()) &&
+              scaled < past_highest)) {
           misfit = values + i;
           break;
         }

@@ -6,6 +6,7 @@
 namespace tfrio {
 
 // Writes round(value * divisor) as `dtype`. Returns the first value that does not fit, or null.
-const double* quantise(const double* values, size_t count, double divisor, DType dtype, uint8_t* out);
+const double* quantise(const double* values, size_t count, double divisor, DType dtype,
+                       uint8_t* out);
 
 }  // namespace tfrio

@@ -13,7 +13,8 @@ constexpr size_t kMostRanked = 64;
 
 class Sorter {
  public:
-  Sorter(const Shape& shape, std::vector<const int64_t*> axes) : shape_(shape), axes_(std::move(axes)) {
+  Sorter(const Shape& shape, std::vector<const int64_t*> axes)
+      : shape_(shape), axes_(std::move(axes)) {
     uint64_t cells = kMostRanked;
     for (int64_t size : shape) small_ &= !__builtin_mul_overflow(cells, size, &cells);
     small_ &= cells <= INT32_MAX;
@@ -38,7 +39,8 @@ class Sorter {
   void rank(size_t first, size_t count, size_t* places) {
     for (size_t i = 0; i < count; ++i) {
       int64_t cell = 0;
-      for (size_t axis = 0; axis < axes_.size(); ++axis) cell = cell * shape_[axis] + axes_[axis][first + i];
+      for (size_t axis = 0; axis < axes_.size(); ++axis)
+        cell = cell * shape_[axis] + axes_[axis][first + i];
       keys_[i] = cell * kMostRanked + i;
     }
     for (size_t group = 0; group < count; group += 16) {
@@ -65,18 +67,23 @@ void check_axis(const Feature& feature, const Collected* fields, size_t axis, si
   const std::string& key = feature.fields[axis + 1].key;
   const int64_t* const starts = fields->splits.data<int64_t>();
   const int64_t* const own_starts = indices.splits.data<int64_t>();
-  if (const size_t end = std::mismatch(starts, starts + rows + 1, own_starts).first - starts; end <= rows) {
-    refuse_row(end - 1, "found " + std::to_string(own_starts[end] - own_starts[end - 1]) +
-                            " indices for the " + std::to_string(starts[end] - starts[end - 1]) +
-                            " values of '" + feature.fields[0].key + "'", key);
+  if (const size_t end = std::mismatch(starts, starts + rows + 1, own_starts).first - starts;
+      end <= rows) {
+    refuse_row(end - 1,
+               "found " + std::to_string(own_starts[end] - own_starts[end - 1]) +
+                   " indices for the " + std::to_string(starts[end] - starts[end - 1]) +
+                   " values of '" + feature.fields[0].key + "'",
+               key);
   }
   const uint64_t size = (*feature.shape)[axis];
   const uint64_t* const all = indices.values.data<uint64_t>();
-  const auto outside = std::find_if(all, all + indices.count, [&](uint64_t index) { return index >= size; });
+  const auto outside =
+      std::find_if(all, all + indices.count, [&](uint64_t index) { return index >= size; });
   if (outside == all + indices.count) return;
   refuse_row(std::upper_bound(starts, starts + rows + 1, outside - all) - starts - 1,
-             "the index " + std::to_string(static_cast<int64_t>(*outside)) + " is outside the size " +
-                 to_text(*feature.shape), key);
+             "the index " + std::to_string(static_cast<int64_t>(*outside)) +
+                 " is outside the size " + to_text(*feature.shape),
+             key);
 }
 
 template <size_t size>
@@ -86,8 +93,11 @@ void scatter(const uint8_t* values, const size_t* places, size_t count, uint8_t*
 
 Buffer scattered(const uint8_t* values, size_t size, const size_t* places, size_t count) {
   Buffer out;
-  const auto move = size == 1 ? scatter<1> : size == 2 ? scatter<2> : size == 4 ? scatter<4>
-                    : size == 8 ? scatter<8> : scatter<sizeof(Span)>;
+  const auto move = size == 1   ? scatter<1>
+                    : size == 2 ? scatter<2>
+                    : size == 4 ? scatter<4>
+                    : size == 8 ? scatter<8>
+                                : scatter<sizeof(Span)>;
   move(values, places, count, out.grow(count * size));
   return out;
 }
@@ -109,7 +119,8 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
     std::iota(places, places + count, 0);
   } else {
     Sorter sorter(shape, axes);
-    for (size_t row = 0; row < rows; ++row) sorter.place(starts[row], starts[row + 1] - starts[row], places);
+    for (size_t row = 0; row < rows; ++row)
+      sorter.place(starts[row], starts[row + 1] - starts[row], places);
   }
 
   Column column;
@@ -122,7 +133,8 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
   if (!single && count > 0) {
     // Marking each row's first entry avoids a loop of unpredictable length for every row.
     for (size_t i = 0; i < count; ++i) out[i * rank] = 0;
-    for (size_t row = 0; row < rows && starts[row] < starts[rows]; ++row) out[starts[row] * rank] = row;
+    for (size_t row = 0; row < rows && starts[row] < starts[rows]; ++row)
+      out[starts[row] * rank] = row;
     int64_t row = 0;
     for (size_t i = 0; i < count; ++i) out[i * rank] = row = std::max(row, out[i * rank]);
     ++out;
@@ -132,7 +144,8 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
     for (size_t i = 0; i < count; ++i) out[places[i] * rank + axis] = stored[i];
   }
   const uint8_t* const values = fields->view ? fields->view : fields->values.data();
-  column.values = {fields->dtype, {static_cast<int64_t>(count)},
+  column.values = {fields->dtype,
+                   {static_cast<int64_t>(count)},
                    scattered(values, info(fields->dtype).size, places, count)};
   return column;
 }

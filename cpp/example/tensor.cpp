@@ -50,12 +50,14 @@ Tensor::Tensor(Span message) : message_(message) {
   }
   if (number == 0) wire::malformed("it has no dtype");
   dtype_ = number < 256 ? info(static_cast<DType>(number)).dtype : DType::none;
-  if (dtype_ == DType::none) refuse("the tensor has TensorFlow's dtype " + to_string(number) + ", which NumPy lacks");
+  if (dtype_ == DType::none)
+    refuse("the tensor has TensorFlow's dtype " + to_string(number) + ", which NumPy lacks");
   uint64_t extent = 1;  // NumPy limits this product even where another axis is empty
   for (int64_t size : shape_) {
     if (size < 0) refuse("the tensor's shape has the negative size " + to_string(size));
     if (__builtin_mul_overflow(extent, std::max<int64_t>(size, 1), &extent) || extent >> 40) {
-      throw Fault(Cause::limit, "the tensor's shape " + to_text(shape_) + " is too large to be real");
+      throw Fault(Cause::limit,
+                  "the tensor's shape " + to_text(shape_) + " is too large to be real");
     }
     count_ *= size;
   }
@@ -66,7 +68,8 @@ void Tensor::read_shape(Span message) {
     const wire::Field field = fields.next();
     if (field.tag == kUnknownRank && field.number) shape_.clear();
     if (field.tag != kDimension) continue;
-    if (shape_.size() == kHighestRank) throw Fault(Cause::limit, "the tensor has over 31 dimensions");
+    if (shape_.size() == kHighestRank)
+      throw Fault(Cause::limit, "the tensor has over 31 dimensions");
     int64_t& size = shape_.emplace_back();
     for (wire::Reader parts(field.bytes); !parts.done();) {
       if (const wire::Field part = parts.next(); part.tag == kSize) size = part.number;
@@ -154,7 +157,9 @@ void Tensor::read_typed(Buffer& out) const {
 }
 
 template <class Read>
-auto as_tensor_fault(Read&& read) try { return read(); } catch (const wire::Malformed& error) {
+auto as_tensor_fault(Read&& read) try {
+  return read();
+} catch (const wire::Malformed& error) {
   refuse(std::string("the bytes are not a serialized tensor: ") + error.why);
 }
 
@@ -172,7 +177,8 @@ Array parse_tensor(Span message, DType dtype, Assembly& assembly) {
   return as_tensor_fault([&] { return read_alone(message, dtype, std::nullopt, assembly); });
 }
 
-Column assemble_tensors(const Feature& feature, const Span* items, size_t rows, Assembly& assembly) {
+Column assemble_tensors(const Feature& feature, const Span* items, size_t rows,
+                        Assembly& assembly) {
   const auto& shape = feature.shape;
   const bool stacked = shape && std::find(shape->begin(), shape->end(), -1) == shape->end();
   Column column;
@@ -180,17 +186,19 @@ Column assemble_tensors(const Feature& feature, const Span* items, size_t rows, 
   values.dtype = feature.dtype;
   if (!stacked) column.items.emplace();
   for (size_t row = 0; row < rows; ++row) try {
-    as_tensor_fault([&] {
-      if (!stacked) return column.items->push_back(read_alone(items[row], feature.dtype, shape, assembly));
-      const Tensor tensor(items[row]);
-      tensor.check(values.dtype, shape);
-      values.dtype = tensor.dtype();
-      tensor.read(values, assembly.may_view && rows == 1, assembly);
-      if (row == 0 && values.buffer.size() <= items->size) values.buffer.reserve(byte_count(rows, values.buffer.size()));
-    });
-  } catch (Fault& fault) {
-    throw fault.at(Fault::kUnknown, row);
-  }
+      as_tensor_fault([&] {
+        if (!stacked)
+          return column.items->push_back(read_alone(items[row], feature.dtype, shape, assembly));
+        const Tensor tensor(items[row]);
+        tensor.check(values.dtype, shape);
+        values.dtype = tensor.dtype();
+        tensor.read(values, assembly.may_view && rows == 1, assembly);
+        if (row == 0 && values.buffer.size() <= items->size)
+          values.buffer.reserve(byte_count(rows, values.buffer.size()));
+      });
+    } catch (Fault& fault) {
+      throw fault.at(Fault::kUnknown, row);
+    }
   if (values.dtype == DType::none) values.dtype = stored_dtype(Kind::none);
   if (stacked) values.shape = with_rows(rows, *shape);
   return column;

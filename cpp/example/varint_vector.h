@@ -22,7 +22,8 @@ struct Gathers {
     for (int starts = 0; starts < 256; ++starts) {
       int next = 0;
       for (int start = 0; start < 8; ++start) {
-        for (int byte = 0; starts >> start & 1 && byte < 4; ++byte) of[starts][next++] = start + byte;
+        for (int byte = 0; starts >> start & 1 && byte < 4; ++byte)
+          of[starts][next++] = start + byte;
       }
     }
   }

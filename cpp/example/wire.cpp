@@ -12,7 +12,8 @@ void malformed(const char* why) { throw Malformed{why}; }
 Field Reader::next_of_any_type(int depth) {
   const uint8_t* const start = at_;
   const uint64_t whole_tag = varint();
-  if (whole_tag < 8 || whole_tag > UINT32_MAX || at_ - start > 5) malformed("a tag is out of range");
+  if (whole_tag < 8 || whole_tag > UINT32_MAX || at_ - start > 5)
+    malformed("a tag is out of range");
   Field field{static_cast<uint32_t>(whole_tag), {at_, 0}, 0};
   switch (whole_tag & 7) {
     case kVarint:

@@ -5,7 +5,14 @@
 
 namespace tfrio::wire {
 
-enum Type : uint32_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kGroup = 3, kGroupEnd = 4, kFixed32 = 5 };
+enum Type : uint32_t {
+  kVarint = 0,
+  kFixed64 = 1,
+  kBytes = 2,
+  kGroup = 3,
+  kGroupEnd = 4,
+  kFixed32 = 5
+};
 
 constexpr uint32_t tag(uint32_t field, Type type) { return field << 3 | type; }
 
@@ -29,7 +36,7 @@ struct Malformed {
 
 struct Field {
   uint32_t tag;
-  Span bytes;  // the contents; for a varint, its encoding
+  Span bytes;       // the contents; for a varint, its encoding
   uint64_t number;  // a varint's value
 };
 
@@ -66,7 +73,8 @@ class Reader {
   }
 
   TFRIO_INLINE Span take(uint64_t size) {
-    if (size > static_cast<size_t>(end_ - at_)) malformed("a field runs past the end of its message");
+    if (size > static_cast<size_t>(end_ - at_))
+      malformed("a field runs past the end of its message");
     at_ += size;
     return {at_ - size, size};
   }

@@ -25,7 +25,8 @@ class Window {
 
   Span at(uint64_t offset, bool only_header) {
     const uint64_t left = file_.size() - offset;
-    if (file_.mapping() && !only_header) return {file_.mapping() + offset, std::min(left, kPollBytes)};
+    if (file_.mapping() && !only_header)
+      return {file_.mapping() + offset, std::min(left, kPollBytes)};
     buffer_.resize(std::min<uint64_t>(left, only_header ? kHeaderBytes : kWindowBytes));
     descriptor_.read({offset, buffer_.size()}, buffer_.data());
     return buffer_.span();

@@ -66,7 +66,9 @@ class Table {
   static constexpr size_t kHeaderSize = 48;
   static constexpr size_t kBlockEntries = 4096;
 
-  static size_t block_count(size_t entries) { return (entries + kBlockEntries - 1) / kBlockEntries; }
+  static size_t block_count(size_t entries) {
+    return (entries + kBlockEntries - 1) / kBlockEntries;
+  }
   static uint32_t block_checksum(const uint8_t* image, size_t width, size_t entries, size_t block);
   const uint8_t* entry(size_t position) const {
     return image_.bytes.data + kHeaderSize + position * width_;

@@ -139,7 +139,8 @@ Descriptor LocalFile::reopen() const {
 }
 
 bool LocalFile::absorb_bus_error(const void* address) const {
-  const size_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_);
+  const size_t offset =
+      reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_);
   if (!mapping_ || offset >= size()) return false;
   spoiled_ = true;
   const size_t page = offset - offset % kPageBytes;

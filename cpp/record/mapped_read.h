@@ -14,7 +14,7 @@ namespace tfrio {
 
 struct OpenFile {
   std::shared_ptr<const LocalFile> file;
-  int64_t number;  // among the reader's files, for faults
+  int64_t number;       // among the reader's files, for faults
   bool is_data = true;  // an index is protected too, but has its own checks
 };
 

@@ -106,7 +106,8 @@ bool Scanner::step_over_bad_header(Records& out, Header header) {
   if (candidate && candidate->length <= options_.max_record_bytes) {
     const size_t size = candidate->length + kFrameOverhead;
     if (present < size && !last) return false;
-    const Span payload{present < size ? nullptr : contiguous(size) + kHeaderBytes, candidate->length};
+    const Span payload{present < size ? nullptr : contiguous(size) + kHeaderBytes,
+                       candidate->length};
     if (payload.data && payload_is_sound(payload)) {
       const Record record{payload, offset_, number_++, pieces_.front().file};
       Fault note(Cause::corrupt, "a record's header had one wrong bit; the record was read whole");
@@ -122,7 +123,8 @@ bool Scanner::step_over_bad_header(Records& out, Header header) {
     const size_t size = std::min<uint64_t>(present, kEvidenceBytes);
     fault.evidence = Span{contiguous(size), size}.text();
   }
-  begin_loss(out, fault, options_.on_error == OnError::salvage ? Mode::searching : Mode::discarding);
+  begin_loss(out, fault,
+             options_.on_error == OnError::salvage ? Mode::searching : Mode::discarding);
   return true;
 }
 
@@ -132,7 +134,8 @@ bool Scanner::cut_short(Records& out, Fault fault) {
                    return piece.last;
                  })->damage;
   if (damage) fault = *std::exchange(damage, std::nullopt);
-  begin_loss(out, fault, options_.on_error == OnError::salvage ? Mode::searching : Mode::discarding);
+  begin_loss(out, fault,
+             options_.on_error == OnError::salvage ? Mode::searching : Mode::discarding);
   return true;
 }
 

@@ -3,14 +3,40 @@
 import importlib as _importlib
 import typing as _typing
 
-from ._core import VERSION as __version__
 from ._arrays import Ragged, Sparse
-from ._errors import CorruptRecordError, FileChangedError, LimitError, ParseError, StaleIndexError, TFRecordError, TruncatedFileError
+from ._core import VERSION as __version__
+from ._errors import (
+    CorruptRecordError,
+    FileChangedError,
+    LimitError,
+    ParseError,
+    StaleIndexError,
+    TFRecordError,
+    TruncatedFileError,
+)
 from ._index import Index, build_index
 from ._info import build_info, crc32c
-from ._parse import parse_example, parse_sequence_example, parse_single_example, parse_tensor, serialize_example, serialize_tensor
+from ._parse import (
+    parse_example,
+    parse_sequence_example,
+    parse_single_example,
+    parse_tensor,
+    serialize_example,
+    serialize_tensor,
+)
 from ._readers import ExampleReader, RecordReader
-from ._specs import FeatureList, FixedLenFeature, FixedLenSequenceFeature, ImageFeature, RaggedFeature, RawFeature, RepeatedFeature, SparseFeature, TensorFeature, VarLenFeature
+from ._specs import (
+    FeatureList,
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    ImageFeature,
+    RaggedFeature,
+    RawFeature,
+    RepeatedFeature,
+    SparseFeature,
+    TensorFeature,
+    VarLenFeature,
+)
 
 if _typing.TYPE_CHECKING:
     from ._indexing import write_indexes
@@ -19,10 +45,60 @@ if _typing.TYPE_CHECKING:
     from ._spec_files import load_features, save_features
     from ._writers import ExampleWriter, RecordWriter
 
-__all__ = ['CorruptRecordError', 'ExampleReader', 'ExampleWriter', 'FeatureList', 'FileChangedError', 'FixedLenFeature', 'FixedLenSequenceFeature', 'ImageFeature', 'Index', 'LimitError', 'Loader', 'ParseError', 'Ragged', 'RaggedFeature', 'RawFeature', 'RecordReader', 'RecordWriter', 'RepeatedFeature', 'Sparse', 'SparseFeature', 'StaleIndexError', 'TFRecordError', 'TensorFeature', 'TruncatedFileError', 'VarLenFeature', '__version__', 'build_index', 'build_info', 'crc32c', 'infer_features', 'load_features', 'mix', 'parse_example', 'parse_sequence_example', 'parse_single_example', 'parse_tensor', 'save_features', 'serialize_example', 'serialize_tensor', 'write_indexes']
+__all__ = [
+    "CorruptRecordError",
+    "ExampleReader",
+    "ExampleWriter",
+    "FeatureList",
+    "FileChangedError",
+    "FixedLenFeature",
+    "FixedLenSequenceFeature",
+    "ImageFeature",
+    "Index",
+    "LimitError",
+    "Loader",
+    "ParseError",
+    "Ragged",
+    "RaggedFeature",
+    "RawFeature",
+    "RecordReader",
+    "RecordWriter",
+    "RepeatedFeature",
+    "Sparse",
+    "SparseFeature",
+    "StaleIndexError",
+    "TFRecordError",
+    "TensorFeature",
+    "TruncatedFileError",
+    "VarLenFeature",
+    "__version__",
+    "build_index",
+    "build_info",
+    "crc32c",
+    "infer_features",
+    "load_features",
+    "mix",
+    "parse_example",
+    "parse_sequence_example",
+    "parse_single_example",
+    "parse_tensor",
+    "save_features",
+    "serialize_example",
+    "serialize_tensor",
+    "write_indexes",
+]
 
 # A process that only reads, such as a dataloader's worker, never loads these.
-_DEFERRED = {'write_indexes': '_indexing', 'infer_features': '_infer', 'Loader': '_loader', 'mix': '_loader', 'load_features': '_spec_files', 'save_features': '_spec_files', 'ExampleWriter': '_writers', 'RecordWriter': '_writers'}
+_DEFERRED = {
+    "write_indexes": "_indexing",
+    "infer_features": "_infer",
+    "Loader": "_loader",
+    "mix": "_loader",
+    "load_features": "_spec_files",
+    "save_features": "_spec_files",
+    "ExampleWriter": "_writers",
+    "RecordWriter": "_writers",
+}
 
 for _name in __all__:
     if isinstance(_class := globals().get(_name), type) and issubclass(_class, Exception):

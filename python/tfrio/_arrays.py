@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -94,7 +95,9 @@ class Ragged:
         if not isinstance(self.values, Ragged):
             return self.values[start:stop]
         splits = self.values.row_splits[start : stop + 1]
-        return unchecked_ragged(self.values._values_between(splits[0], splits[-1]), splits - splits[0])
+        return unchecked_ragged(
+            self.values._values_between(splits[0], splits[-1]), splits - splits[0]
+        )
 
     def _take(self, rows: Int64s) -> Ragged:
         starts = self.row_splits[rows]
@@ -102,13 +105,15 @@ class Ragged:
         splits = splits_of(lengths)
         picked = np.arange(splits[-1]) + np.repeat(starts - splits[:-1], lengths)
         nested = isinstance(self.values, Ragged)
-        return unchecked_ragged(self.values._take(picked) if nested else self.values[picked], splits)
+        return unchecked_ragged(
+            self.values._take(picked) if nested else self.values[picked], splits
+        )
 
     def to_list(self) -> list[Any]:
         """Nested Python lists."""
         flat = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
         splits = self.row_splits.tolist()
-        return [flat[start:stop] for start, stop in zip(splits, splits[1:], strict=False)]
+        return [flat[start:stop] for start, stop in itertools.pairwise(splits)]
 
     def to_dense(self, fill: Any = 0, length: int | None = None) -> NDArray[Any]:
         """Pad every row with `fill` to the longest, or pad and cut it to `length`."""

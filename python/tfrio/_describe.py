@@ -82,7 +82,9 @@ def _encoded_spec(stored: Stored, payload: bytes) -> specs.Encoded | None:
     from ._plan import AsStored, Plan
 
     with contextlib.suppress(_core.Fault, ModuleNotFoundError):
-        values = Plan({stored.key: AsStored(stored.in_lists)}).core.parse([payload], True)[stored.key]
+        values = Plan({stored.key: AsStored(stored.in_lists)}).core.parse([payload], True)[
+            stored.key
+        ]
         first = (values.values if stored.in_lists else values)[0]
         if first.startswith(_IMAGE_STARTS):
             return specs.ImageFeature()

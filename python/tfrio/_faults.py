@@ -96,4 +96,6 @@ def _recognise(head: bytes) -> str | None:
 
 def _is_text(head: bytes) -> bool:
     text = head.decode(errors="replace")[:-1]
-    return bool(text) and "\ufffd" not in text and "".join(text.lstrip("\ufeff").split()).isprintable()
+    return (
+        bool(text) and "\ufffd" not in text and "".join(text.lstrip("\ufeff").split()).isprintable()
+    )

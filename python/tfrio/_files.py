@@ -15,7 +15,19 @@ from ._paths import expand
 from ._sources import Chunks, Source
 from ._threads import thread_count
 
-_NETWORK_TYPES = ("nfs", "cifs", "smb", "fuse.", "lustre", "ceph", "gpfs", "beegfs", "9p", "afs", "weka")
+_NETWORK_TYPES = (
+    "nfs",
+    "cifs",
+    "smb",
+    "fuse.",
+    "lustre",
+    "ceph",
+    "gpfs",
+    "beegfs",
+    "9p",
+    "afs",
+    "weka",
+)
 
 
 class Settings(NamedTuple):

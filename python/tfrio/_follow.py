@@ -16,7 +16,12 @@ _TAIL_BYTES = 64
 
 class _GrowingFile:
     def __init__(
-        self, name: str, path: str, interval: float, timeout: float | None, check: Callable[[], object]
+        self,
+        name: str,
+        path: str,
+        interval: float,
+        timeout: float | None,
+        check: Callable[[], object],
     ) -> None:
         self.name, self._path, self._check = name, path, check
         self._interval, self._timeout = interval, timeout
@@ -46,7 +51,9 @@ class _GrowingFile:
         return data[len(self._tail) :]
 
 
-def growing(files: Files, interval: float, timeout: float | None, check: Callable[[], object]) -> Source:
+def growing(
+    files: Files, interval: float, timeout: float | None, check: Callable[[], object]
+) -> Source:
     """The reader's one file as a source with no end. `check` may raise to stop a wait."""
     source = only_source(files)
     if not source.repeatable:

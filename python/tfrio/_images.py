@@ -99,10 +99,15 @@ def encode(spec: ImageFeature, image: Any) -> Any:
         return image
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3):
-        raise TypeError(f"an image is encoded bytes or an [H, W, C] array, not {type(image).__name__}")
+        raise TypeError(
+            f"an image is encoded bytes or an [H, W, C] array, not {type(image).__name__}"
+        )
     pixels = np.atleast_3d(pixels)
     channels = pixels.shape[2]
-    if not (pixels.dtype == np.uint8 and 1 <= channels <= 4) and (pixels.dtype, channels) != (np.uint16, 1):
+    if not (pixels.dtype == np.uint8 and 1 <= channels <= 4) and (pixels.dtype, channels) != (
+        np.uint16,
+        1,
+    ):
         raise TypeError(
             f"a PNG holds 1 to 4 channels of uint8, or one of uint16; got {channels} of "
             f"{pixels.dtype}. TensorFeature stores any array"
@@ -111,5 +116,7 @@ def encode(spec: ImageFeature, image: Any) -> Any:
     if not shape_allows(converted or spec.shape, pixels.shape):
         raise ValueError(f"the spec has the shape {list(spec.shape)}, and got {list(pixels.shape)}")
     file = io.BytesIO()
-    require("PIL.Image", "image").fromarray(pixels[..., 0] if channels == 1 else pixels).save(file, "PNG")
+    require("PIL.Image", "image").fromarray(pixels[..., 0] if channels == 1 else pixels).save(
+        file, "PNG"
+    )
     return file.getvalue()

@@ -55,7 +55,11 @@ class Index:
         return np.diff(self._table.bounds()) - FRAME_OVERHEAD
 
     def save(
-        self, path: str | os.PathLike[str], format: str = "binary", *, storage_options: Options = None
+        self,
+        path: str | os.PathLike[str],
+        format: str = "binary",
+        *,
+        storage_options: Options = None,
     ) -> None:
         """Write the index atomically: `"binary"`, or the `"text"` of DALI and `tfrecord`."""
         check_format(format)
@@ -129,7 +133,9 @@ def identity_of(source: Source) -> tuple[int, int]:
     return size, fingerprint
 
 
-def scan_offsets(files: Files, source: Source, file: _core.LocalFile | None = None) -> _core.Offsets:
+def scan_offsets(
+    files: Files, source: Source, file: _core.LocalFile | None = None
+) -> _core.Offsets:
     """Index `source`, through `file` if that is the source itself, already open."""
     if file is None and source.local_path is not None and files.is_plain(source):
         file = files.open_local(source, source.local_path)

@@ -52,7 +52,13 @@ def write_indexes(
     check_format(format)
     settings = Settings(compression, threads=threads, max_record_bytes=max_record_bytes)
     files = Files.at(paths, settings._replace(storage_options=storage_options))
-    folder = None if directory is None else str(directory) if is_url(directory) else local_name(directory)
+    folder = (
+        None
+        if directory is None
+        else str(directory)
+        if is_url(directory)
+        else local_name(directory)
+    )
     owners: dict[str, Source] = {}
     for source in files.sources:
         if source.identity() is None:

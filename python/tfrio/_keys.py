@@ -90,7 +90,9 @@ class Finder:
         try:
             selection = self._shards.select(np.array(candidates, np.int64))
         except IndexError:
-            raise StaleIndexError("a key table lists records that are not there", key=self._key) from None
+            raise StaleIndexError(
+                "a key table lists records that are not there", key=self._key
+            ) from None
         job = _core.Job(selection, None, self._options)
         if job.error is not None:
             raise job.error

@@ -63,10 +63,14 @@ class Encoder:
         lists = dict(feature_lists or {})
         record = dict(_checked_mapping(values))
         if self._features is None:
-            lists |= {key: record.pop(key) for key in list(record) if isinstance(record[key], Ragged)}
+            lists |= {
+                key: record.pop(key) for key in list(record) if isinstance(record[key], Ragged)
+            }
         for key in lists if self._features is not None else ():
             if key in record or not isinstance(self._features.get(key), specs.FeatureList):
-                raise ValueError(f"cannot write '{key}': it needs a FeatureList spec, and one value")
+                raise ValueError(
+                    f"cannot write '{key}': it needs a FeatureList spec, and one value"
+                )
         as_columns = [{key: [value] for key, value in part.items()} for part in (record, lists)]
         frames.append_frames(self._columns(*as_columns, 1).encode(0, 1))
 
@@ -90,7 +94,9 @@ class Encoder:
             raise ValueError("a batch needs at least one column")
         return self._columns(columns, lists, records), records
 
-    def _columns(self, columns: dict[str, Any], lists: dict[str, Any], records: int) -> _core.Columns:
+    def _columns(
+        self, columns: dict[str, Any], lists: dict[str, Any], records: int
+    ) -> _core.Columns:
         if self._features is None:
             items = [(key, None, column) for key, column in columns.items()]
             items += [(key, _ANY_STEPS, column) for key, column in lists.items()]
@@ -113,7 +119,9 @@ class Encoder:
                 if earlier is part:
                     ready.add(part)
                 elif _encoded_alone(earlier, records) != _encoded_alone(part, records):
-                    raise ValueError(f"cannot write '{part.key}': two features give it other values")
+                    raise ValueError(
+                        f"cannot write '{part.key}': two features give it other values"
+                    )
         return ready
 
 
@@ -144,7 +152,10 @@ def _encoded_alone(part: Lowered, records: int) -> memoryview:
 def _refuse_float64(key: str, spec: Any) -> None:
     if isinstance(spec, specs.FeatureList):
         spec = spec.spec
-    if isinstance(spec, _Flat | specs.RaggedFeature | specs.SparseFeature) and spec.dtype == np.float64:
+    if (
+        isinstance(spec, _Flat | specs.RaggedFeature | specs.SparseFeature)
+        and spec.dtype == np.float64
+    ):
         raise ValueError(
             f"cannot write '{key}': a float list holds float32, and would round float64. "
             "Say np.float32 to accept that, or keep every bit with TensorFeature(np.float64)"
@@ -152,7 +163,9 @@ def _refuse_float64(key: str, spec: Any) -> None:
 
 
 def _varies(spec: Any) -> bool:
-    return isinstance(spec, specs.VarLenFeature | specs.FixedLenSequenceFeature | specs.RaggedFeature)
+    return isinstance(
+        spec, specs.VarLenFeature | specs.FixedLenSequenceFeature | specs.RaggedFeature
+    )
 
 
 def _rule(spec: _Flat) -> _core.Rule:
@@ -171,7 +184,9 @@ def _as_column(column: Any) -> Any:
         return list(column)
     array = as_values(column)
     if array.ndim == 0:
-        raise TypeError(f"expected an item for each record or step, got one {type(column).__name__}")
+        raise TypeError(
+            f"expected an item for each record or step, got one {type(column).__name__}"
+        )
     if isinstance(column, np.ma.MaskedArray) and column.mask.any():
         raise TypeError("a mask cannot be stored; give None for a missing row, or fill the array")
     return array.tolist() if array.dtype == object else array
@@ -229,7 +244,9 @@ def _lower_flat(key: str, spec: _Flat | None, column: Any) -> Lowered:
         raise TypeError("nested rows need a RaggedFeature with partitions, or a FeatureList")
     inner = getattr(column.values, "shape", ())[1:]
     if inner and isinstance(spec, specs.FixedLenSequenceFeature) and inner != spec.shape:
-        raise ValueError(f"the spec has elements of the shape {list(spec.shape)}, and got {list(inner)}")
+        raise ValueError(
+            f"the spec has elements of the shape {list(spec.shape)}, and got {list(inner)}"
+        )
     return Lowered(key, rule, column.values, column.row_splits * math.prod(inner), column._present)
 
 

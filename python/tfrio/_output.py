@@ -125,7 +125,10 @@ class Output:
         others = sorted(
             shard[0]
             for shard in found
-            if shard and shard["stem"] == self._stem and shard["suffix"] in suffixes and shard[0] not in own
+            if shard
+            and shard["stem"] == self._stem
+            and shard["suffix"] in suffixes
+            and shard[0] not in own
         )
         if others and not self._settings.overwrite:
             raise FileExistsError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,7 +17,9 @@ class Part:
         self.ranges = [part for part in ranges if part]
         self._splits = splits_of([len(part) for part in self.ranges])
         self._starts = np.array([part.start for part in self.ranges], np.int64)
-        self._steps = np.array([part.step if len(part) > 1 else 1 for part in self.ranges], np.int64)
+        self._steps = np.array(
+            [part.step if len(part) > 1 else 1 for part in self.ranges], np.int64
+        )
 
     def __len__(self) -> int:
         return int(self._splits[-1])
@@ -49,7 +52,7 @@ class Part:
         bounds = splits_of(file_counts).tolist()
         lengths = []
         for part in self.ranges:
-            inside = [len(overlap(part, low, high)) for low, high in zip(bounds, bounds[1:], strict=False)]
+            inside = [len(overlap(part, low, high)) for low, high in itertools.pairwise(bounds)]
             lengths += filter(None, inside if part.step > 0 else inside[::-1])
         return lengths
 

@@ -21,7 +21,9 @@ def _joined(pieces: list[Any]) -> Any:
     pieces = [piece for piece in pieces if len(piece)]
     if len(pieces) == 1:
         return pieces[0]
-    if len({getattr(piece, "dtype", None) for piece in pieces}) == 1 and hasattr(pieces[0], "dtype"):
+    if len({getattr(piece, "dtype", None) for piece in pieces}) == 1 and hasattr(
+        pieces[0], "dtype"
+    ):
         return np.concatenate(pieces)
     return [value for piece in pieces for value in piece]
 

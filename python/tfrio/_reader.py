@@ -154,7 +154,7 @@ class Reader(Generic[Item, Batch]):
             jobs.close()
 
     def _tracked(self, iterator: Generator[T, None, None]) -> Generator[T, None, None]:
-        """An iterator that `close` can end. Its consumer is then told, lest it pass for complete."""
+        """An iterator that `close` can end. It then raises, lest it pass for complete."""
 
         def until_closed() -> Generator[T, None, None]:
             yield from iterator
@@ -317,7 +317,9 @@ class Reader(Generic[Item, Batch]):
 
     # The hooks below are for `Loader` and the PyTorch classes.
 
-    def _read_ahead(self, index_batches: Iterable[Int64s], threads: int, prefetch: int) -> Generator[Batch, None, None]:
+    def _read_ahead(
+        self, index_batches: Iterable[Int64s], threads: int, prefetch: int
+    ) -> Generator[Batch, None, None]:
         """`map(self.read, index_batches)`, made ahead on native threads."""
         batches = index_batches if self._part is None else map(self._records, index_batches)
         jobs = self._shards.jobs(batches, self._batch_plan(), max(threads, 1), max(prefetch, 1))

@@ -66,7 +66,9 @@ class RecordReader(Reader[bytes, list[bytes]]):
         storage_options: Options = None,
     ) -> None:
         reading = compression, verify, on_error, io, index, threads, max_record_bytes
-        super().__init__(Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options)))
+        super().__init__(
+            Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options))
+        )
 
     def _batch_plan(self) -> None:
         return None
@@ -89,7 +91,9 @@ class RecordReader(Reader[bytes, list[bytes]]):
             raise self._error(fault) from None
         return view
 
-    def follow(self, *, poll_interval: float = 0.1, timeout: float | None = None) -> Iterator[bytes]:
+    def follow(
+        self, *, poll_interval: float = 0.1, timeout: float | None = None
+    ) -> Iterator[bytes]:
         """The records of one local file, and then each new one as it is completed.
 
         It ends once the file has not grown for `timeout` seconds; by default, never.
@@ -139,7 +143,9 @@ class ExampleReader(Reader[Example, Example]):
         self._memoryviews = True
         self._packed = False
         reading = compression, verify, on_error, io, index, threads, max_record_bytes
-        super().__init__(Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options)))
+        super().__init__(
+            Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options))
+        )
 
     def _reset(self) -> None:
         super()._reset()
@@ -200,7 +206,9 @@ class ExampleReader(Reader[Example, Example]):
         if key not in self._finders:
             from ._keys import Finder
 
-            self._finders[key] = Finder(shards, key, functools.partial(sampled_spec, self._files, [key]))
+            self._finders[key] = Finder(
+                shards, key, functools.partial(sampled_spec, self._files, [key])
+            )
         try:
             records = self._finders[key].find(value)
         except _core.Fault as fault:

@@ -51,4 +51,6 @@ def _check_destination(source_identity: str | None, dst: Any, overwrite: bool) -
     if existing.identity() == source_identity:
         raise ValueError(f"{existing.name} is the damaged file itself; repair writes a new one")
     if not overwrite:
-        raise FileExistsError(errno.EEXIST, "it exists; pass --overwrite to replace it", existing.name)
+        raise FileExistsError(
+            errno.EEXIST, "it exists; pass --overwrite to replace it", existing.name
+        )

@@ -92,7 +92,9 @@ class Shards:
             selection = pick(records)
         return selection
 
-    def jobs(self, batches: Iterable[Int64s], plan: _core.Plan | None, threads: int, prefetch: int) -> Jobs:
+    def jobs(
+        self, batches: Iterable[Int64s], plan: _core.Plan | None, threads: int, prefetch: int
+    ) -> Jobs:
         """A job for each array of record numbers, made ahead on native threads."""
         return run(
             _SelectionFeed(self, batches),
@@ -122,7 +124,11 @@ class Shards:
             return scan_offsets(self.files, self.files.sources[number], self._opened.get(number))
 
         threads = min(self.files.threads, len(unindexed))
-        tables = ReadAhead(unindexed, scan, threads=threads, depth=64) if threads > 1 else map(scan, unindexed)
+        tables = (
+            ReadAhead(unindexed, scan, threads=threads, depth=64)
+            if threads > 1
+            else map(scan, unindexed)
+        )
         for number, offsets in zip(unindexed, tables, strict=True):
             self._accept(number, offsets)
 

@@ -56,6 +56,10 @@ class Source:
         """The file at `relative` from this one's folder, if there is one."""
         return None
 
+    def write_sibling(self, relative: str, data: Any) -> None:
+        """Make the file at `relative` from this one's folder, atomically."""
+        raise NotImplementedError
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
@@ -108,6 +112,9 @@ class LocalFile(Source):
         sibling = LocalFile(os.path.join(os.path.dirname(self.local_path), relative))
         sibling.name = os.path.join(os.path.dirname(self.name), relative)
         return sibling if os.path.isfile(sibling.local_path) else None
+
+    def write_sibling(self, relative: str, data: Any) -> None:
+        write_atomically(os.path.join(os.path.dirname(self.local_path), relative), data)
 
     def _stat(self) -> os.stat_result:
         try:

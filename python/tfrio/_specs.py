@@ -140,7 +140,8 @@ class RaggedFeature(Spec):
     `row_splits_dtype` and `validate` are accepted as in TensorFlow, and change nothing: row splits
     are int64, and partitions are always checked.
 
-    >>> spec = {"v": tfrio.RaggedFeature(np.int64, partitions=[tfrio.RaggedFeature.RowLengths("n")])}
+    >>> lengths = tfrio.RaggedFeature.RowLengths("n")
+    >>> spec = {"v": tfrio.RaggedFeature(np.int64, partitions=[lengths])}
     >>> record = tfrio.serialize_example({"v": [[1, 2], [], [3]]}, spec)
     >>> tfrio.parse_example(record, spec)["v"].to_list()
     [[1, 2], [], [3]]
@@ -182,7 +183,9 @@ class RaggedFeature(Spec):
             _check_key(self.value_key)
         for partition in self.partitions:
             if not isinstance(partition, StoredPartition | self.UniformRowLength):
-                raise TypeError(f"{partition!r} is not a partition, such as RaggedFeature.RowSplits")
+                raise TypeError(
+                    f"{partition!r} is not a partition, such as RaggedFeature.RowSplits"
+                )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -216,7 +219,7 @@ class SparseFeature(Spec):
 class TensorFeature(Spec):
     """An array of any dtype and shape, stored whole as a serialized TensorProto.
 
-    A given `dtype` or `shape` is checked. A batch is stacked if `shape` is fully known, else a list.
+    A given `dtype` or `shape` is checked. A batch is stacked if `shape` is known, else a list.
 
     >>> spec = {"t": tfrio.TensorFeature(np.float64, [2, 2])}
     >>> tfrio.parse_example(tfrio.serialize_example({"t": np.eye(2) / 3}, spec), spec)["t"].dtype
@@ -240,7 +243,8 @@ class RawFeature(Spec):
     With `divisor` the values are fixed point: they read as float32 `stored / divisor`.
 
     >>> spec = {"x": tfrio.RawFeature(np.int16, divisor=100)}
-    >>> tfrio.parse_example(tfrio.serialize_example({"x": [0.25, -1.504]}, spec), spec)["x"].tolist()
+    >>> record = tfrio.serialize_example({"x": [0.25, -1.504]}, spec)
+    >>> tfrio.parse_example(record, spec)["x"].tolist()
     [0.25, -1.5]
     """
 
@@ -253,7 +257,9 @@ class RawFeature(Spec):
         if is_bytes(dtype) or dtype.hasobject or dtype.subdtype or not dtype.itemsize:
             raise TypeError(f"RawFeature needs elements of one size, such as np.uint8, not {dtype}")
         if shape.count(None) > 1 or (None in shape and 0 in shape):
-            raise ValueError(f"the byte count cannot tell the shape {list(shape)}; use TensorFeature")
+            raise ValueError(
+                f"the byte count cannot tell the shape {list(shape)}; use TensorFeature"
+            )
         self._set(dtype=dtype, shape=tuple(-1 if size is None else size for size in shape))
         if self.divisor is None:
             return

@@ -92,7 +92,9 @@ class _FileFeed:
         if not self._opened:
             return True
         content = self._opened[0][1]
-        return content.ready() if isinstance(content, ReadAhead) else not isinstance(content, Iterator)
+        return (
+            content.ready() if isinstance(content, ReadAhead) else not isinstance(content, Iterator)
+        )
 
     def push(self, pipeline: _core.Pipeline) -> bool:
         self._open_ahead()
@@ -134,7 +136,11 @@ class _FileFeed:
             yield from files.content(source)
 
         # A thread that waits on a pipe could not be stopped.
-        return ReadAhead(pieces(), depth=depth) if self._threads > 1 and source.repeatable else pieces()
+        return (
+            ReadAhead(pieces(), depth=depth)
+            if self._threads > 1 and source.repeatable
+            else pieces()
+        )
 
     def close(self) -> None:
         while self._opened:

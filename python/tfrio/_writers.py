@@ -50,7 +50,7 @@ class _Writer:
                     output.write(frames)
 
     def flush(self) -> None:
-        """Hand all records so far to the operating system. Only `close()` publishes atomic files."""
+        """Hand all records to the operating system. Only `close()` publishes atomic files."""
         with self._locked():
             self._open_output().flush()
 
@@ -172,7 +172,9 @@ class ExampleWriter(_Writer):
         layout = compression, level, append, atomic, shards, max_shard_bytes
         super().__init__(path, WriteSettings(*layout, index, overwrite, storage_options, threads))
 
-    def write(self, values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None = None) -> None:
+    def write(
+        self, values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None = None
+    ) -> None:
         """Add one record. `None` leaves a key out. `feature_lists` has a value for each step."""
         with self._locked():
             output = self._open_output()

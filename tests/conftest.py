@@ -1,0 +1,19 @@
+import os
+import tempfile
+
+import pytest
+
+# No test may reach a host that it did not start, or the user's own cache.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    RAY_USAGE_STATS_ENABLED="0",
+    TF_CPP_MIN_LOG_LEVEL="2",
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache():
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", folder)
+        yield
