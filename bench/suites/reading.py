@@ -21,7 +21,7 @@ def first_column(workload):
     return "label" if "label" in workload.columns else next(iter(workload.columns))
 
 
-def tfrio_batches(workload, *, keys=None, bytes_type=memoryview, threads=None):
+def tfrio_features(workload, bytes_type=memoryview):
     import tfrio
 
     features = workload.features()
@@ -31,6 +31,13 @@ def tfrio_batches(workload, *, keys=None, bytes_type=memoryview, threads=None):
         features["frames"] = tfrio.FeatureList(tfrio.RawFeature(np.uint8, [1024]))
     elif workload == workloads.TENSOR:
         features["tensor"] = tfrio.TensorFeature(np.float32, [64, 64])
+    return features
+
+
+def tfrio_batches(workload, *, keys=None, bytes_type=memoryview, threads=None):
+    import tfrio
+
+    features = tfrio_features(workload, bytes_type)
     features = {key: features[key] for key in keys or features}
     counted = first_column(workload)
 
