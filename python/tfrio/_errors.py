@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 
 _PLACE = re.compile(
-    r"\[(?:file (?P<path>.+?)(?:, |(?=\])))?(?:record (?P<record>\d+)(?:, )?)?"
-    r"(?:offset (?P<offset>\d+)(?:, )?)?(?:key '(?P<key>.*)')?\]\s*\Z"
+    r".* \[(?=file |record |offset |key ')(?:file (?P<path>.+?)(?:, |(?=\])))?"
+    r"(?:record (?P<record>\d+)(?:, )?)?(?:offset (?P<offset>\d+)(?:, )?)?"
+    r"(?:key '(?P<key>.*)')?\]\s*\Z",
+    re.DOTALL,
 )
 
 
@@ -30,11 +32,12 @@ class TFRecordError(Exception):
         offset: int | None = None,
         key: str | None = None,
     ) -> None:
-        place = {"file": path, "record": record, "offset": offset, "key": key and f"'{key}'"}
+        quoted = None if key is None else f"'{key}'"
+        place = {"file": path, "record": record, "offset": offset, "key": quoted}
         parts = [f"{name} {value}" for name, value in place.items() if value is not None]
         if parts:
             message = f"{message} [{', '.join(parts)}]"
-        elif found := _PLACE.match(message, max(message.rfind("[file "), 0)):
+        elif found := _PLACE.match(str(message)):
             # PyTorch rebuilds a worker's exception from its text alone.
             path, key = found["path"], found["key"]
             record, offset = (int(n) if n else None for n in found.group("record", "offset"))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import warnings
 from typing import Any, NamedTuple
 
 from . import _core
@@ -50,6 +52,14 @@ class Loss(NamedTuple):
     bytes_lost: int
     cause: str
     record: int
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tfrio."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def loss_of(fault: _core.Fault, path: str) -> Loss:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _core
 from ._cache import Cache
+from ._changes import SeenFiles
 from ._compression import inflate, normalise
 from ._faults import public_error
 from ._paths import expand
@@ -74,6 +75,7 @@ class Files:
         self.settings = settings._replace(compression=normalise(settings.compression))
         self.threads = thread_count(settings.threads)
         self.cache = Cache(settings.cache_dir, settings.cache_bytes)
+        self.seen = SeenFiles()
         self.options = self.options_with(settings.on_error)
 
     @classmethod

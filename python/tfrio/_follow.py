@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -24,18 +25,18 @@ class _GrowingFile:
         check: Callable[[], object],
     ) -> None:
         self.name, self._path, self._check = name, path, check
-        self._interval, self._timeout = interval, timeout
+        self._interval, self._timeout = interval, math.inf if timeout is None else timeout
         self._offset = 0
         self._tail = b""  # The last bytes read: they show whether this is still the same file.
 
     def read(self, size: int) -> bytes:
         began = time.monotonic()
         while not (data := self._new_bytes(size)):
-            waited = time.monotonic() - began
-            if self._timeout is not None and waited >= self._timeout:
+            left = self._timeout - (time.monotonic() - began)
+            if left <= 0:
                 break
             self._check()
-            time.sleep(self._interval)
+            time.sleep(min(self._interval, left))
         self._offset += len(data)
         self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         return data
@@ -55,6 +56,10 @@ def growing(
     files: Files, interval: float, timeout: float | None, check: Callable[[], object]
 ) -> Source:
     """The reader's one file as a source with no end. `check` may raise to stop a wait."""
+    if not interval > 0:
+        raise ValueError(f"poll_interval must be positive, got {interval}")
+    if timeout is not None and not timeout >= 0:
+        raise ValueError(f"timeout must not be negative, got {timeout}")
     source = only_source(files)
     if not source.repeatable:
         return source

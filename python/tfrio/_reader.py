@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import operator
 import os
-import warnings
 import weakref
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, overload
@@ -14,20 +12,21 @@ from typing import Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _core
+from . import _core, _process
 from ._arrays import Int64s, as_integers
 from ._errors import CorruptRecordError, LimitError, TruncatedFileError
-from ._faults import Loss, loss_of
+from ._faults import Loss, loss_of, warn
 from ._files import Files
 from ._part import Part
 from ._shards import Shards
 from ._streaming import Jobs, default_prefetch, jobs_in_order
-from ._threads import refuse_forked
+from ._wording import counted
 
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
 T = TypeVar("T")
 R = TypeVar("R", bound="Reader[Any, Any]")
+_Generators = weakref.WeakValueDictionary[int, Generator[Any, None, None]]
 
 _MOST_ERRORS = 1000
 _PART_RECORDS_AT_ONCE = 32
@@ -54,6 +53,18 @@ _LENGTH_ERRORS: dict[type, type[Exception]] = {
 }
 
 
+def _as_length_error(error: Exception) -> Exception:
+    forgiven = _LENGTH_ERRORS.get(type(error), type(error))(*error.args)
+    forgiven.__dict__.update(error.__dict__)
+    return forgiven
+
+
+def _end(*generators: Generator[Any, None, None]) -> None:
+    for generator in generators:
+        with contextlib.suppress(ValueError):  # Another thread is inside it, and will end it.
+            generator.close()
+
+
 class Reader(Generic[Item, Batch]):
     errors: list[Loss]
     """What `on_error` passed over in this process, up to 1,000 entries. Each has `path`, `offset`,
@@ -69,9 +80,8 @@ class Reader(Generic[Item, Batch]):
 
     def _reset(self) -> None:
         self.errors = []
-        self._listed: set[Loss] = set()
         self._strict = self._files.options_with("raise")
-        self._iterators: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+        self._iterators: _Generators = weakref.WeakValueDictionary()
 
     def _batch_plan(self) -> _core.Plan | None:
         raise NotImplementedError
@@ -89,16 +99,12 @@ class Reader(Generic[Item, Batch]):
     def __iter__(self) -> Iterator[Item]:
         """The records in order. This streams: it needs no index and no cache."""
         self._check_open()
-        return self._tracked(self._each(self._jobs(None, None, 1)))
+        return self._each(self._jobs(None, None, 1))
 
     def _each(self, jobs: Jobs) -> Generator[Item, None, None]:
-        pid = os.getpid()
-        with self._reading(jobs):
-            for job in self._sound(jobs):
-                for item in itertools.chain.from_iterable(self._items(job)):
-                    yield item
-                    if os.getpid() != pid:
-                        refuse_forked(pid)
+        return self._iterator(
+            jobs, (some for job in self._sound(jobs) for some in self._items(job))
+        )
 
     def batches(self, batch_size: int, *, drop_last: bool = False) -> Iterator[Batch]:
         """The records in order, in batches that run across file ends, read ahead on threads.
@@ -112,11 +118,17 @@ class Reader(Generic[Item, Batch]):
             raise ValueError(f"batch_size must be positive, got {batch_size}")
         threads = self._files.threads
         jobs = self._jobs(self._batch_plan(), int(batch_size), threads)
-        return self._tracked(self._batched(jobs, threads, batch_size if drop_last else 0))
+        return self._batched(jobs, threads, batch_size if drop_last else 0)
 
     def _batched(self, jobs: Jobs, threads: int, least: int | None) -> Generator[Batch, None, None]:
-        with self._reading(jobs):
-            yield from self._batches(self._sound(jobs, least), threads)
+        def singly() -> Generator[tuple[Batch], None, None]:
+            batches = self._batches(self._sound(jobs, least), threads)
+            try:
+                yield from ((batch,) for batch in batches)
+            finally:
+                getattr(batches, "close", bool)()
+
+        return self._iterator(jobs, singly())
 
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
         if (part := self._part) is None:
@@ -132,36 +144,50 @@ class Reader(Generic[Item, Batch]):
         for each that was asked for, whole or not at all.
         """
         for job in jobs:
-            error = None
+            failed = False
             if job.troubled:
                 self._note(job.losses)
-                error = job.error
+                failed = job.error is not None
             if least is None:
-                if error is None:
+                if not failed:
                     yield job
-            elif len(job) and (job.found if error is None else len(job)) >= least:
+            elif len(job) and (len(job) if failed else job.found) >= least:
                 yield job
-            if error is not None:
-                raise error
+            if failed and job.error is not None:
+                raise job.error  # Kept in no variable: that cycle would keep the file mapped.
 
-    @contextlib.contextmanager
-    def _reading(self, jobs: Jobs) -> Iterator[None]:
-        try:
-            yield
-        except _core.Fault as fault:
-            raise self._error(fault) from None
-        finally:
-            jobs.close()
+    def _iterator(
+        self, jobs: Jobs, groups: Generator[Iterable[T], None, None]
+    ) -> Generator[T, None, None]:
+        """What is in `groups`, which are made from `jobs`, until `close` or a fork.
 
-    def _tracked(self, iterator: Generator[T, None, None]) -> Generator[T, None, None]:
-        """An iterator that `close` can end. It then raises, lest it pass for complete."""
+        It then raises, lest it pass for complete.
+        """
+        owner = _process.token
 
-        def until_closed() -> Generator[T, None, None]:
-            yield from iterator
+        def check() -> None:
+            if owner is not _process.token:
+                raise RuntimeError(
+                    "this iterator began in the parent process; make a new one after fork"
+                )
             self._check_open()
 
-        self._iterators.add(iterator)
-        return until_closed()
+        def items() -> Generator[T, None, None]:
+            try:
+                check()
+                for group in groups:
+                    for item in group:
+                        yield item
+                        if owner is not _process.token or self._open_shards is None:
+                            check()
+                self._check_open()
+            except _core.Fault as fault:
+                raise self._error(fault) from None
+            finally:
+                _end(groups, jobs)
+
+        self._iterators[id(groups)], self._iterators[id(jobs)] = groups, jobs
+        return items()
 
     def _error(self, fault: _core.Fault) -> Exception:
         return self._files.error(fault, self._features)
@@ -169,16 +195,12 @@ class Reader(Generic[Item, Batch]):
     def _note(self, losses: list[_core.Fault]) -> None:
         for fault in losses:
             loss = loss_of(fault, self._files.sources[fault.file or 0].name)
-            if loss in self._listed or len(self.errors) >= _MOST_ERRORS:
+            if len(self.errors) >= _MOST_ERRORS or loss in self.errors:
                 continue
-            self._listed.add(loss)
             self.errors.append(loss)
+            what = f"skipped {counted(loss.bytes_lost, 'byte')} of" if loss.bytes_lost else "in"
             last = " Further losses are not listed." if len(self.errors) == _MOST_ERRORS else ""
-            warnings.warn(
-                f"skipped {loss.bytes_lost} bytes of {loss.path} at offset {loss.offset}: "
-                f"{loss.cause}.{last}",
-                stacklevel=4,
-            )
+            warn(f"{what} {loss.path} at offset {loss.offset}: {loss.cause}.{last}")
 
     def __len__(self) -> int:
         if self._part is not None:
@@ -186,9 +208,7 @@ class Reader(Generic[Item, Batch]):
         try:
             return sum(self._shards.counts(download=False))
         except (CorruptRecordError, LimitError) as error:
-            forgiven = _LENGTH_ERRORS.get(type(error), type(error))(*error.args)
-            forgiven.__dict__.update(error.__dict__)
-            raise forgiven from None
+            raise _as_length_error(error) from None
 
     def __bool__(self) -> bool:
         return True  # Or `if reader:` would build an index.
@@ -212,7 +232,13 @@ class Reader(Generic[Item, Batch]):
         return job
 
     def _record(self, index: int) -> int:
-        index = operator.index(index)
+        try:
+            index = operator.index(index)
+        except TypeError:
+            raise TypeError(
+                f"a record's number is an integer, not {type(index).__name__}; "
+                "read() takes many numbers"
+            ) from None
         if not -(2**63) <= index < 2**63:
             raise IndexError(f"record {index} is out of range")
         return index if self._part is None else int(self._part.records(np.array([index]))[0])
@@ -256,9 +282,7 @@ class Reader(Generic[Item, Batch]):
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""
         self._open_shards = None
-        for iterator in list(self._iterators):
-            with contextlib.suppress(ValueError):  # Another thread is inside it.
-                iterator.close()
+        _end(*filter(None, (reference() for reference in self._iterators.valuerefs())))
 
     def __enter__(self: R) -> R:
         return self
@@ -281,7 +305,7 @@ class Reader(Generic[Item, Batch]):
     def _copy(self: R) -> R:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
-        twin._iterators = weakref.WeakSet()
+        twin._iterators = weakref.WeakValueDictionary()
         return twin
 
     def _select(self: R, ranges: Sequence[range]) -> R:
@@ -323,7 +347,7 @@ class Reader(Generic[Item, Batch]):
         """`map(self.read, index_batches)`, made ahead on native threads."""
         batches = index_batches if self._part is None else map(self._records, index_batches)
         jobs = self._shards.jobs(batches, self._batch_plan(), max(threads, 1), max(prefetch, 1))
-        return self._tracked(self._batched(jobs, threads, None))
+        return self._batched(jobs, threads, None)
 
     def _file_counts(self) -> list[int]:
         counts = self._shards.counts()

@@ -96,17 +96,19 @@ class RecordReader(Reader[bytes, list[bytes]]):
     ) -> Iterator[bytes]:
         """The records of one local file, and then each new one as it is completed.
 
-        It ends once the file has not grown for `timeout` seconds; by default, never.
+        It ends once the file has not grown for `timeout` seconds; by default, never. A record that
+        is then still incomplete is a `TruncatedFileError`.
 
         >>> len(list(tfrio.RecordReader("train.tfrecord").follow(timeout=0)))
         100
         """
         from ._follow import growing
 
+        self._check_open()
         if self._part is not None:
             raise ValueError("a slice of a reader cannot be followed")
         source = growing(self._files, poll_interval, timeout, self._check_open)
-        return self._tracked(self._each(jobs_in_order(self._files.only(source), None, None, 1)))
+        return self._each(jobs_in_order(self._files.only(source), None, None, 1))
 
 
 class ExampleReader(Reader[Example, Example]):

@@ -73,10 +73,10 @@ class LocalFile(Source):
         self.local_path = os.path.join(os.getcwd(), path) if ".." in path else os.path.abspath(path)
 
     def size(self) -> int:
-        return self._stat().st_size
+        return self.status().st_size
 
     def version(self) -> str:
-        status = self._stat()
+        status = self.status()
         return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
     def identity(self) -> str:
@@ -116,7 +116,7 @@ class LocalFile(Source):
     def write_sibling(self, relative: str, data: Any) -> None:
         write_atomically(os.path.join(os.path.dirname(self.local_path), relative), data)
 
-    def _stat(self) -> os.stat_result:
+    def status(self) -> os.stat_result:
         try:
             return os.stat(self.local_path)
         except FileNotFoundError:

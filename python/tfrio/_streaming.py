@@ -127,6 +127,7 @@ class _FileFeed:
 
     def _open(self, source: Source, depth: int) -> Any:
         files = self._files
+        files.seen.check(source)
         if source.local_path is not None and files.is_plain(source):
             file = files.open_local(source, source.local_path)
             if file.mapped:

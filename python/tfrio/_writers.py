@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from . import _core
+from . import _core, _process
 from ._lowering import Encoder
 from ._output import Output, WriteSettings
 from ._sources import Options
@@ -21,7 +20,8 @@ class _Writer:
     def __init__(self, path: Any, settings: WriteSettings) -> None:
         self._threads = thread_count(settings.threads)
         self._output = Output(path, settings)
-        self._lock = threading.Lock()
+        self._process = _process.token
+        self._lock = threading.RLock()  # A signal handler may close the writer during a write.
         self._closed = False
         self._if_dropped = weakref.finalize(self, self._output.abandon, "was never closed")
 
@@ -30,8 +30,8 @@ class _Writer:
         """The final names of the files. With `max_shard_bytes` they are settled by `close()`."""
         return self._output.paths
 
-    def _locked(self) -> threading.Lock:
-        if os.getpid() != self._output.pid:
+    def _locked(self) -> threading.RLock:
+        if self._process is not _process.token:
             raise RuntimeError("this writer belongs to the parent process; make one after the fork")
         return self._lock
 
@@ -42,8 +42,9 @@ class _Writer:
 
     def _write_frames(self, pieces: Iterable[memoryview]) -> None:
         with self._locked():
-            output = self._open_output()
+            self._open_output()
             for frames in pieces:
+                output = self._open_output()
                 if len(output.frames) + len(frames) < output.buffer_bytes:
                     output.frames.append_frames(frames)
                 else:
@@ -72,7 +73,7 @@ class _Writer:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        if os.getpid() != self._output.pid:
+        if self._process is not _process.token:
             return
         if kind is None:
             return self.close()
@@ -129,8 +130,8 @@ class RecordWriter(_Writer):
         with self._locked():
             output = self._open_output()
             output.frames.append(data)
-            if len(output.frames) >= output.buffer_bytes:
-                output.write()
+            if len(output.frames) >= output.buffer_bytes or self._closed:
+                self._open_output().write()
 
     def write_batch(self, records: Iterable[Any]) -> None:
         """Add many records: all of them, or, if one is refused, none."""
@@ -179,8 +180,8 @@ class ExampleWriter(_Writer):
         with self._locked():
             output = self._open_output()
             self._encoder.append(values, feature_lists, output.frames)
-            if len(output.frames) >= output.buffer_bytes:
-                output.write()
+            if len(output.frames) >= output.buffer_bytes or self._closed:
+                self._open_output().write()
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
         """Add a record for each row: all of them, or, if a value is refused, none.
