@@ -10,6 +10,13 @@
 
 namespace tfrio {
 
+// A bijection on [0, high_count << low_bits), which exceeds the size by under 1 part in 128.
+struct FeistelNetwork {
+  unsigned low_bits = 0;
+  uint32_t high_count = 0;
+  std::array<uint64_t, 8> round_keys{};
+};
+
 // Immutable once made, so threads may share one.
 class Permutation {
  public:
@@ -23,16 +30,9 @@ class Permutation {
   void take(const int64_t* places, size_t count, int64_t* items) const;
 
  private:
-  static constexpr size_t kRounds = 8;
-
-  // A bijection on [0, high_count_ << low_bits_), which exceeds the size by under 1 part in 128.
-  void encipher(const int64_t* in, size_t count, int64_t* out) const;
-
   uint64_t size_;
   std::vector<uint16_t> table_;
-  unsigned low_bits_ = 0;
-  uint32_t high_count_ = 0;
-  std::array<uint64_t, kRounds> round_keys_{};
+  FeistelNetwork network_;
 };
 
 }  // namespace tfrio
