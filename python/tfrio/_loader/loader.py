@@ -1,0 +1,263 @@
+"""`Loader`: an order, the threads that read it, and the place reached in it."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .._arrays import Int64s
+from .._threads import ReadAhead, thread_count
+from . import state as states
+from .order import Shuffle, derive_key
+from .sources import as_source
+from .steps import Steps, integer, resolve_rank
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Batches: TypeAlias = Generator[Any, None, None]
+
+
+class Transforms:
+    """A loader's two transforms, as one function of a batch and its place in the order."""
+
+    def __init__(self, seed: int, transform: Any, random_transform: Any) -> None:
+        for name, function in ("transform", transform), ("random_transform", random_transform):
+            if function is not None and not callable(function):
+                raise TypeError(f"{name} must be a function, got {function!r}")
+        self._seed, self._transform, self._random_transform = seed, transform, random_transform
+
+    def __bool__(self) -> bool:
+        return self._transform is not None or self._random_transform is not None
+
+    def __call__(self, batch: Any, start: tuple[int, int]) -> Any:
+        try:
+            if self._transform is not None:
+                batch = self._transform(batch)
+            if self._random_transform is not None:
+                bits = np.random.PCG64(derive_key(self._seed, "transform", *start))
+                batch = self._random_transform(batch, np.random.Generator(bits))
+        except StopIteration as error:  # It would pass for the end of the data.
+            raise RuntimeError("a transform raised StopIteration") from error
+        return batch
+
+
+class _Run:
+    """What a loader knows of its live iterator. Only the iterator holds it, so `break` ends it."""
+
+    def __init__(self, batches: Batches) -> None:
+        self.batches = batches
+        self.stopped = False
+        self.stopped_by: str | None = None
+
+
+class Loader:
+    """Batches from `source` for training: shuffled, split over ranks, and resumable.
+
+    `source` is a reader, a dict of arrays, a `mix`, or any object with `len` and `read(indices)`.
+    Each `for` loop gives one epoch, and `len` is its number of steps. `batch_size` is per rank.
+
+    - `shuffle` shuffles all records, anew for each epoch and `seed`. `shuffle_files=K` instead
+      shuffles the files, and then the records within K files at a time.
+    - `groups=G` cuts the files into G ranges, so that each node reads only those of its own.
+    - `repeat` runs on into the next epoch for ever. `drop_last` leaves out a short last step.
+    - `rank` and `world_size` choose this process's part of each step.
+    - `transform(batch)` and then `random_transform(batch, rng)` run on the `threads`, which keep
+      up to `prefetch` batches ready.
+
+    >>> reader = tfrio.ExampleReader("train.tfrecord", features)
+    >>> loader = tfrio.Loader(reader, 32, shuffle=True)
+    >>> [len(batch["label"]) for batch in loader]
+    [32, 32, 32, 4]
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        shuffle_files: int | None = None,
+        groups: int = 1,
+        repeat: bool = False,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
+        threads: int | None = None,
+        prefetch: int | None = None,
+    ) -> None:
+        batch_size = integer("batch_size", batch_size, 1)
+        rank, world_size = resolve_rank(rank, world_size)
+        if shuffle_files is not None:
+            shuffle, shuffle_files = True, integer("shuffle_files", shuffle_files, 1)
+        seed, groups = integer("seed", seed, None), integer("groups", groups, 1)
+        self._settings = Shuffle(seed, bool(shuffle), shuffle_files, groups)
+        self._transforms = Transforms(seed, transform, random_transform)
+        self._threads = thread_count(None if threads is None else integer("threads", threads, 0))
+        self._prefetch = 2 * self._threads
+        if prefetch is not None:
+            self._prefetch = max(integer("prefetch", prefetch, 0), 1)
+        self._source = as_source(source)
+        self._steps = Steps(self._source.records, batch_size, rank, world_size, drop_last, repeat)
+        self._source.check(self._settings)
+        if world_size > 1 and self._steps.stride % groups:
+            warnings.warn(
+                f"a step of {self._steps.stride} records cannot take equally from {groups} groups, "
+                "so nodes will fetch each other's files: make batch_size * world_size a multiple "
+                "of groups",
+                stacklevel=2,
+            )
+        self._identity: dict[str, Any] | None = None
+        self._cursor = (0, 0)
+        self._resuming = False
+        self._run: weakref.ref[_Run] | None = None
+
+    def __len__(self) -> int:
+        return self._steps.count(0)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._stop("a later iter()")
+        epoch, position = self._cursor = self._cursor if self._resuming else (self._cursor[0], 0)
+        left = self._steps.records - position
+        if left < self._steps.world_size and not self._steps.drop_last:
+            warnings.warn(
+                f"the state has {left} record(s) left in its epoch for {self._steps.world_size} "
+                "ranks, so the first batch of some ranks is empty",
+                stacklevel=2,
+            )
+        run = _Run(self._batches(epoch, position))
+        self._run = weakref.ref(run)
+        # A generator, because Keras takes no other kind of iterator.
+        return self._deliver(run, epoch, position)
+
+    def _deliver(self, run: _Run, epoch: int, position: int) -> Batches:
+        last = None if self._steps.repeat else (epoch + 1, 0)
+        with closing(run.batches):
+            for cursor in self._steps.cursors(epoch, position):
+                if run.stopped_by:
+                    raise RuntimeError(f"this iterator was ended by {run.stopped_by} on its loader")
+                if run.stopped:
+                    return
+                batch = next(run.batches)
+                if cursor == last:
+                    run.batches.close()
+                self._cursor, self._resuming = cursor, False
+                yield batch
+        if not run.stopped and not self._steps.count(position):
+            self._cursor, self._resuming = (epoch + 1, 0), False
+
+    def _indices(self, epoch: int, position: int) -> Iterator[Int64s]:
+        return self._steps.indices(self._source.order(self._settings), epoch, position)
+
+    def _read(self, epoch: int, position: int) -> Batches:
+        indices = self._indices(epoch, position)
+        with closing(self._source.read_ahead(indices, self._threads, self._prefetch)) as batches:
+            yield from batches
+
+    def _batches(self, epoch: int, position: int) -> Batches:
+        """The finished batches from that place on. Nothing starts before the first is asked for."""
+        batches = self._read(epoch, position)
+        if not self._transforms:
+            return batches
+        return self._on_threads(batches, self._transforms, self._steps.starts(epoch, position))
+
+    def _on_threads(
+        self, items: Batches, function: Callable[[Any, Any], Any], starts: Iterator[Any]
+    ) -> Batches:
+        pairs = zip(items, starts, strict=True)
+        threads, depth = self._threads, self._prefetch
+        ahead = ReadAhead(pairs, lambda pair: function(*pair), threads=threads, depth=depth)
+        try:
+            yield from ahead
+        finally:
+            ahead.close()
+            _close_if_idle(items)
+
+    def _stop(self, cause: str | None) -> None:
+        if run := self._run and self._run():
+            run.stopped, run.stopped_by = True, cause
+            _close_if_idle(run.batches)
+        self._run = None
+
+    def set_epoch(self, n: int) -> None:
+        """Go to the start of epoch `n`. Naming the current epoch keeps a loaded state's position.
+
+        Epochs advance by themselves, so this is only for choosing one.
+
+        >>> loader = tfrio.Loader({"n": np.arange(10)}, 5, shuffle=True)
+        >>> loader.set_epoch(7)
+        >>> loader.state_dict()["epoch"]
+        7
+        """
+        epoch = integer("the epoch", n, 0)
+        if epoch != self._cursor[0]:
+            self._stop("set_epoch()")
+            self._cursor, self._resuming = (epoch, 0), False
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch handed out, as a small dict that JSON can hold.
+
+        Ranks that have taken the same number of steps have the same state.
+
+        >>> loader = tfrio.Loader({"n": np.arange(10)}, 4)
+        >>> batch = next(iter(loader))
+        >>> loader.state_dict()["position"]
+        4
+        """
+        epoch, position = self._cursor
+        return {**self._identify(), "epoch": epoch, "position": position}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next loop go on from `state`, whatever the ranks, threads and batch size.
+
+        A state from other data or other shuffle settings is a `ValueError`.
+
+        >>> first = tfrio.Loader({"n": np.arange(10)}, 4)
+        >>> batch = next(iter(first))
+        >>> second = tfrio.Loader({"n": np.arange(10)}, 3)
+        >>> second.load_state_dict(first.state_dict())
+        >>> [batch["n"].tolist() for batch in second]
+        [[4, 5, 6], [7, 8, 9]]
+        """
+        cursor = states.cursor(state, self._identify())
+        self._stop("load_state_dict()")
+        self._cursor, self._resuming = cursor, True
+
+    def _identify(self) -> dict[str, Any]:
+        if self._identity is None:
+            self._identity = states.identity(self._source, self._settings)
+        return self._identity
+
+    def close(self) -> None:
+        """End a live iterator and its threads now, as dropping it would. The source stays open.
+
+        >>> loader = tfrio.Loader({"n": np.arange(10)}, 4)
+        >>> batches = iter(loader)
+        >>> loader.close()
+        >>> list(batches)
+        []
+        """
+        self._stop(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_run": None}
+
+
+def _close_if_idle(batches: Batches) -> None:
+    # A generator that another thread is inside cannot be closed; it ends when that lets go of it.
+    with suppress(ValueError):
+        batches.close()

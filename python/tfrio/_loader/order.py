@@ -1,0 +1,167 @@
+"""Which record is at each place of an epoch.
+
+Saved states are positions in this order, so what it computes must never change. All randomness
+comes from `derive_key` and the core's `Permutation`, and none from NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Int64s, splits_of
+from .._core import Permutation
+
+
+def derive_key(*parts: int | str) -> int:
+    """64 bits that are unrelated for any two lists of parts, such as (0, 1) and (1, 0)."""
+    import hashlib
+
+    text = "/".join(map(str, parts))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
+
+
+def runs(starts: Int64s, lengths: Int64s) -> Int64s:
+    """The ranges `start, ..., start + length - 1`, end to end."""
+    splits = splits_of(lengths)
+    shifts = starts - splits[:-1]
+    if len(shifts) and (shifts == shifts[0]).all():
+        return np.arange(shifts[0], shifts[0] + splits[-1], dtype=np.int64)
+    numbers = np.repeat(shifts, lengths)
+    numbers += np.arange(splits[-1])
+    return numbers
+
+
+def by_label(labels: Int64s) -> Iterator[tuple[int, Int64s]]:
+    """Each distinct label in rising order, with the places that have it."""
+    if len(labels):
+        by_rank = np.argsort(labels, kind="stable")
+        for where in np.split(by_rank, np.flatnonzero(np.diff(labels[by_rank])) + 1):
+            yield int(labels[where[0]]), where
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """The settings that decide an order."""
+
+    seed: int
+    shuffle: bool
+    shuffle_files: int | None
+    groups: int
+
+    @property
+    def goes_by_files(self) -> bool:
+        return self.shuffle and (self.shuffle_files is not None or self.groups > 1)
+
+
+class Order:
+    """Records in their stored order. An instance caches, so it serves one iterator."""
+
+    def __init__(self, records: int, groups: int = 1) -> None:
+        self._records = records
+        self._groups = groups
+        # Rounding down spreads the odd records as `Steps` spreads them over the ranks of a last
+        # step, so that no rank is given a record of another's group.
+        self._group_edges = np.array([g * records // groups for g in range(groups + 1)], np.int64)
+
+    def take(self, epoch: int, places: Int64s) -> Int64s:
+        """The record at each place."""
+        return places
+
+    def runs_of_steps(self, bounds: Int64s, low: Int64s, high: Int64s) -> tuple[Int64s, Int64s]:
+        """The starts and stops of the runs of places that make up part `low:high` of each step.
+
+        A group is a range of places. Positions go round the groups, and a step takes from each as
+        many places as it has positions there, group after group.
+        """
+        if self._groups == 1:
+            return bounds[:-1] + low, bounds[:-1] + high
+        reached = self._group_edges[:-1] + self._taken_from_groups(bounds[:, None])
+        lengths = np.diff(reached, axis=0)
+        before = np.cumsum(lengths, axis=1) - lengths
+        starts = reached[:-1] + np.clip(low[:, None] - before, 0, lengths)
+        stops = reached[:-1] + np.clip(high[:, None] - before, 0, lengths)
+        return starts.ravel(), stops.ravel()
+
+    def _taken_from_groups(self, positions: Int64s) -> Int64s:
+        rounds, rest = np.divmod(positions, self._groups)
+        whole_rounds = self._records // self._groups
+        has_odd_record = np.diff(self._group_edges) > whole_rounds
+        in_last_round = has_odd_record & (np.cumsum(has_odd_record) <= rest)
+        in_round = np.where(rounds < whole_rounds, np.arange(self._groups) < rest, in_last_round)
+        taken: Int64s = rounds + in_round
+        return taken
+
+
+class FullShuffle(Order):
+    """One permutation of all records for each epoch."""
+
+    def __init__(self, records: int, stream: str) -> None:
+        super().__init__(records)
+        self._stream = stream
+        self._epoch = -1
+
+    def take(self, epoch: int, places: Int64s) -> Int64s:
+        if epoch != self._epoch:
+            key = derive_key(self._stream, epoch, "records")
+            self._epoch, self._permutation = epoch, Permutation(self._records, key)
+        return self._permutation.take(places)
+
+
+class WindowShuffle(Order):
+    """The files in a shuffled line, cut into groups and windows. Each window is shuffled."""
+
+    def __init__(self, file_counts: Sequence[int], settings: Shuffle, stream: str) -> None:
+        super().__init__(sum(file_counts), settings.groups)
+        counts = np.array(file_counts, np.int64)
+        self._file_starts = splits_of(counts)[:-1][counts > 0]
+        self._file_counts = counts[counts > 0]
+        self._files_at_once = settings.shuffle_files or len(counts)
+        self._stream = stream
+        self._epoch = -1
+
+    def _lay_out(self, epoch: int) -> None:
+        count = len(self._file_counts)
+        key = derive_key(self._stream, epoch, "files")
+        files = Permutation(count, key).take(np.arange(count, dtype=np.int64))
+        edges = splits_of(self._file_counts[files])
+        # A file that lies across a group's edge counts as one file on each side.
+        firsts = np.searchsorted(edges, self._group_edges[:-1], "right") - 1
+        lasts = np.searchsorted(edges, self._group_edges[1:], "left")
+        step = self._files_at_once
+        inner = [
+            edges[first + step : last : step] for first, last in zip(firsts, lasts, strict=True)
+        ]
+        self._window_edges = np.unique(np.concatenate([self._group_edges, *inner]))
+        self._file_edges = edges
+        self._shifts = self._file_starts[files] - edges[:-1]
+        self._permutations: dict[int, Permutation] = {}
+        self._epoch = epoch
+
+    def take(self, epoch: int, places: Int64s) -> Int64s:
+        if epoch != self._epoch:
+            self._lay_out(epoch)
+        records = np.empty_like(places)
+        known, self._permutations = self._permutations, {}
+        for window, where in by_label(np.searchsorted(self._window_edges, places, "right") - 1):
+            start, stop = self._window_edges[window : window + 2].tolist()
+            permutation = self._permutations[window] = known.get(window) or Permutation(
+                stop - start, derive_key(self._stream, epoch, "window", start)
+            )
+            line = permutation.take(places[where] - start) + start
+            first, last = np.searchsorted(self._file_edges, [start, stop - 1], "right")
+            files = np.searchsorted(self._file_edges[first:last], line, "right") + (first - 1)
+            records[where] = line + self._shifts[files]
+        return records
+
+
+def make_order(file_counts: Sequence[int], settings: Shuffle, stream: str) -> Order:
+    """The order of one source. Orders of different `stream` names are unrelated."""
+    if not settings.shuffle:
+        return Order(sum(file_counts), settings.groups)
+    stream = f"{settings.seed}/{stream}"
+    if settings.goes_by_files:
+        return WindowShuffle(file_counts, settings, stream)
+    return FullShuffle(sum(file_counts), stream)
