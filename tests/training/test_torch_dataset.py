@@ -41,6 +41,8 @@ def test_a_batched_read_gives_the_records_of_single_reads(path, spec):
     records = dataset.__getitems__(indices)
     assert (len(records), plain(records[0])) == (6, expected[0])
     assert plain(list(records)) == expected
+    for record in records[:2]:
+        assert {k: type(v) for k, v in record.items()} == {k: type(v) for k, v in reader[7].items()}
     assert list(dataset.__getitems__([])) == []
 
 
@@ -101,7 +103,7 @@ def test_a_batch_that_nobody_looks_into_is_not_taken_apart(path):
 @pytest.mark.parametrize("finish", [collate, default_collate])
 def test_changes_that_a_collate_function_makes_to_records_are_kept(path, finish):
     def replace_first(records):
-        records[0]["id"] = np.int64(-1)
+        records[0]["id"] = np.array(-1)
 
     def write_first(records):
         records[0]["x"][0] = -1

@@ -100,10 +100,11 @@ def test_a_damaged_record_in_a_worker_reaches_the_caller_with_its_place(tmp_path
     (path,) = write_ids(tmp_path, 40)
     _, offset = tfrio.RecordReader(path).locate(21)
     path.write_bytes(frames.flip_bit(path.read_bytes(), offset + 15))
-    seen = []
+    seen, batches = [], iter(make_loader(TFRecordDataset(path, FEATURES), 4, num_workers=1))
     with pytest.raises(tfrio.CorruptRecordError) as caught:
-        for batch in make_loader(TFRecordDataset(path, FEATURES), 4, num_workers=1):
+        for batch in batches:
             seen += batch["id"].tolist()
+    list(batches)  # Left to the garbage collector, PyTorch's iterator takes seconds to end.
     assert seen == list(range(20))
     assert (caught.value.path, caught.value.record, caught.value.offset) == (str(path), 21, offset)
 

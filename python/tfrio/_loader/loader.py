@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .._arrays import Int64s
-from .._threads import ReadAhead, thread_count
+from .._threads import ReadAhead, refuse_forked, thread_count
 from . import state as states
 from .order import Shuffle, derive_key
 from .sources import as_source
@@ -140,8 +141,10 @@ class Loader:
 
     def _deliver(self, run: _Run, epoch: int, position: int) -> Batches:
         last = None if self._steps.repeat else (epoch + 1, 0)
+        pid = os.getpid()
         with closing(run.batches):
             for cursor in self._steps.cursors(epoch, position):
+                refuse_forked(pid)
                 if run.stopped_by:
                     raise RuntimeError(f"this iterator was ended by {run.stopped_by} on its loader")
                 if run.stopped:

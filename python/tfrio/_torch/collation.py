@@ -108,11 +108,25 @@ def _as_batch(record: Sparse) -> Sparse:
 
 def _collate_by_default(records: Any, *, collate_fn_map: Any = None) -> Any:
     """What PyTorch's default collate does with dicts, skipping the work for a stacked batch."""
-    if isinstance(records, Records) and collate_fn_map is stock.default_collate_fn_map:
+    is_default = collate_fn_map is stock.default_collate_fn_map
+    if is_default and isinstance(records, Records):
         batch = records.untouched_batch()
         if batch is not None and all(isinstance(column, np.ndarray) for column in batch.values()):
             return to_torch(batch)
-    return stock.collate([dict(record) for record in records], collate_fn_map=collate_fn_map)
+    batch = {}
+    for key in records[0]:
+        values = [record[key] for record in records]
+        if is_default and _are_alike(values):
+            batch[key] = to_torch(np.array(values))
+        else:
+            batch[key] = stock.collate(values, collate_fn_map=collate_fn_map)
+    return batch
+
+
+def _are_alike(values: list[Any]) -> bool:
+    if set(map(type, values)) != {np.ndarray}:
+        return False
+    return len({(value.shape, value.dtype) for value in values}) == 1
 
 
 # PyTorch documents this table as the way to extend its default collate to a new type.

@@ -56,7 +56,14 @@ def split(batch: Any) -> list[Any]:
         indices, shape = np.ascontiguousarray(batch.indices[:, 1:]), batch.dense_shape[1:]
         parts = map(slice, edges, edges[1:])
         return [unchecked_sparse(indices[part], batch.values[part], shape) for part in parts]
+    if _holds_numbers(batch):
+        return [batch[row, ...] for row in range(len(batch))]
     return list(batch)
+
+
+def _holds_numbers(column: Any) -> bool:
+    """Whether its rows are scalars that a reader gives as arrays of no axes."""
+    return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype != object
 
 
 class Records(UserList[Any]):
@@ -105,7 +112,10 @@ class Records(UserList[Any]):
         if self._batch is None or index != 0 or not len(self) or self._has_copied_rows():
             return self.data[index]
         if self._first is None:
-            self._first_as_given = {key: column[0] for key, column in self._batch.items()}
+            self._first_as_given = {
+                key: column[0, ...] if _holds_numbers(column) else column[0]
+                for key, column in self._batch.items()
+            }
             self._first = make_record(self._first_as_given, self._layouts)
         return self._first
 

@@ -1,0 +1,263 @@
+"""Shuffled batches, random records, PyTorch, and a loader's start."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import struct
+import tempfile
+import time
+import tracemalloc
+
+import numpy as np
+
+import workloads
+from harness import Amount, Contender, Row, Timed, cache_folder
+from suites.reading import first_column, tfrio_batches, tfrio_features
+
+BILLION = 10**9
+RANDOM_RECORDS = 204_800
+
+
+@contextlib.contextmanager
+def reader_options(workload, saved_index=True):
+    """Keywords for a reader, with its index and its cache in a folder of their own."""
+    import tfrio
+
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        options = {"cache_dir": os.path.join(folder, "cache")}
+        if saved_index:
+            options["index"] = os.path.join(folder, "index")
+            tfrio.write_indexes(workload.path, directory=options["index"])
+        yield options
+
+
+def count_records(batches, workload):
+    counted = first_column(workload)
+    return sum(len(batch[counted]) for batch in batches)
+
+
+def shuffled(workload, *, saved_index=True, reopen=True):
+    import tfrio
+
+    features = tfrio_features(workload)
+
+    def new_loader():
+        reader = tfrio.ExampleReader(workload.path, features, **options)
+        return tfrio.Loader(reader, workload.batch, shuffle=True)
+
+    with reader_options(workload, saved_index) as options:
+        kept = None if reopen else new_loader()
+        yield lambda: count_records(kept or new_loader(), workload)
+
+
+def random_batches(workload):
+    indices = np.random.default_rng(0).permutation(workload.records)[:RANDOM_RECORDS]
+    return indices.reshape(-1, workload.batch)
+
+
+def tfrio_random(workload):
+    import tfrio
+
+    batches = random_batches(workload)
+
+    def one_pass():
+        with tfrio.RecordReader(workload.path, **options) as reader:
+            return sum(len(reader.read(indices)) for indices in batches)
+
+    with reader_options(workload) as options:
+        yield one_pass
+
+
+def array_record_random(workload, options):
+    from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+
+    batches = random_batches(workload).tolist()
+
+    def one_pass():
+        reader = ArrayRecordReader(path, options)
+        count = sum(len(reader.read(indices)) for indices in batches)
+        reader.close()
+        return count
+
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        path = os.path.join(folder, "data.array_record")
+        writer = ArrayRecordWriter(path, "group_size:1,uncompressed")
+        with open(workload.path, "rb") as file:
+            while header := file.read(12):
+                writer.write(file.read(struct.unpack_from("<Q", header)[0] + 4)[:-4])
+        writer.close()
+        yield one_pass
+
+
+def tfrio_torch(workload, *, stock=False, **loader_options):
+    import torch
+
+    import tfrio.torch
+
+    make_loader = torch.utils.data.DataLoader if stock else tfrio.torch.DataLoader
+
+    def one_pass():
+        dataset = tfrio.torch.TFRecordDataset(workload.path, workload.features())
+        loader = make_loader(dataset, workload.batch, shuffle=True, **loader_options)
+        return count_records(loader, workload)
+
+    return one_pass
+
+
+def tfrecord_torch(workload, records, *, num_workers):
+    import torch
+    from tfrecord.torch.dataset import TFRecordDataset
+
+    kinds = {"float32": "float", "int64": "int"}
+    description = {key: kinds[dtype] for key, (_, dtype) in workload.columns.items()}
+
+    def one_pass():
+        dataset = TFRecordDataset(data.name, index.name, description)
+        loader = torch.utils.data.DataLoader(dataset, workload.batch, num_workers=num_workers)
+        return count_records(loader, workload)
+
+    with tempfile.NamedTemporaryFile() as data, tempfile.NamedTemporaryFile("w") as index:
+        with open(workload.text_index) as lines:
+            head = [next(lines) for _ in range(records)]
+        with open(workload.path, "rb") as file:
+            data.write(file.read(sum(map(int, head[-1].split()))))
+        index.writelines(head)
+        data.flush()
+        index.flush()
+        yield one_pass
+
+
+class Simulated:
+    """A source of any size whose records are their own numbers, in files of a million."""
+
+    def __init__(self, records):
+        self.records = records
+
+    def __len__(self):
+        return self.records
+
+    def read(self, indices):
+        return indices
+
+    def _file_counts(self):
+        return [10**6] * (self.records // 10**6)
+
+
+def start_of_loader(records, *, resume, memory=False, **options):
+    """From making a loader to holding its first batch."""
+    import tfrio
+
+    def new_loader():
+        return tfrio.Loader(Simulated(records), 1024, shuffle=True, **options)
+
+    state = new_loader().state_dict() | {"epoch": 9, "position": records - records // 10}
+
+    def timed():
+        start = time.perf_counter()
+        with new_loader() as loader:
+            if resume:
+                loader.load_state_dict(state)
+            batches = iter(loader)
+            count = len(next(batches))
+            return Timed(count, time.perf_counter() - start)
+
+    def traced():
+        tracemalloc.start()
+        timed()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return Amount(peak / 2**20)
+
+    return traced if memory else timed
+
+
+def shuffling(workload):
+    return Row(
+        f"shuffle-{workload.name}",
+        f"full shuffle, {workload.name}",
+        Contender("tfrio", shuffled, workload),
+        peers=[Contender("tfrio in order", tfrio_batches, workload)],
+        beside=[
+            Contender("no saved index", shuffled, workload, saved_index=False),
+            Contender("later epochs", shuffled, workload, reopen=False),
+        ],
+        count=workload.records,
+        must=0.5,
+        goal=0.9,
+        scale="percent",
+        note="A pass opens the file and its saved index."
+        + (" The file is already inflated in the cache." if workload.gzip_of else ""),
+    )
+
+
+def through_torch(workload, must, peer_records):
+    return Row(
+        f"torch-{workload.name}",
+        f"PyTorch, {workload.name}",
+        Contender("tfrio", tfrio_torch, workload),
+        peers=[
+            Contender(
+                f"`tfrecord`, {workers} workers",
+                tfrecord_torch,
+                workload,
+                peer_records,
+                num_workers=workers,
+                env="tfrecord-torch",
+                count=peer_records,
+            )
+            for workers in (0, 2)
+        ],
+        beside=[
+            Contender("two workers", tfrio_torch, workload, num_workers=2),
+            Contender("stock `DataLoader`", tfrio_torch, workload, stock=True),
+        ],
+        count=workload.records,
+        must=must,
+        note="tfrio indexes the file and shuffles it fully. The peer reads in order, checks no "
+        f"checksum, and is timed on the first {peer_records:,} records.",
+    )
+
+
+def starting(name, title, resume):
+    def contender(label, records=BILLION, **options):
+        return Contender(label, start_of_loader, records, resume=resume, **options)
+
+    return Row(
+        name,
+        title,
+        contender("tfrio"),
+        beside=[
+            contender("`shuffle_files=8`", shuffle_files=8),
+            contender("peak allocation", memory=True, unit="MiB"),
+            contender("the same for 10^6 records", 10**6, memory=True, unit="MiB"),
+        ],
+        count=1024,
+        unit="ms",
+        must=100,
+    )
+
+
+ROWS = [
+    *map(shuffling, workloads.ALL.values()),
+    Row(
+        "random-raw",
+        "random raw records, field",
+        Contender("tfrio", tfrio_random, workloads.FIELD),
+        peers=[
+            Contender(name, array_record_random, workloads.FIELD, options, env="array-record")
+            for name, options in [
+                ("ArrayRecord", "readahead_buffer_size:0"),
+                ("ArrayRecord, one thread", "readahead_buffer_size:0,max_parallelism:0"),
+            ]
+        ],
+        count=RANDOM_RECORDS,
+        must=8,
+        goal=20,
+        note=f"{RANDOM_RECORDS:,} records as `bytes`, 1,024 to a call; a pass opens the file.",
+    ),
+    through_torch(workloads.TABULAR, 20, 10_240),
+    through_torch(workloads.TOKENS, 5, 6_400),
+    starting("first-batch", "first batch of 10^9 simulated records", resume=False),
+    starting("resume", "resume among 10^9 simulated records", resume=True),
+]
