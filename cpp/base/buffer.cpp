@@ -10,6 +10,12 @@
 namespace tfrio {
 namespace {
 
+#ifdef TFRIO_EXACT_BUFFERS  // so that a sanitizer sees a write past what was asked for
+constexpr bool kExactBuffers = true;
+#else
+constexpr bool kExactBuffers = false;
+#endif
+
 constexpr size_t kSmallestPooled = 1 << 10;
 constexpr size_t kLargestPooled = 16 << 20;
 constexpr size_t kMostIdleBytes = 32 << 20;
@@ -29,20 +35,12 @@ Pool& pool = *new Pool;
     [] { pool.mutex.lock(); }, [] { pool.mutex.unlock(); }, [] { pool.mutex.unlock(); });
 
 bool pooled(size_t capacity) {
-#ifdef TFRIO_EXACT_BUFFERS
-  static_cast<void>(capacity);
-  return false;
-#else
-  return capacity >= kSmallestPooled && capacity <= kLargestPooled;
-#endif
+  return !kExactBuffers && capacity >= kSmallestPooled && capacity <= kLargestPooled;
 }
 
 size_t capacity_for(size_t bytes) {
-#ifdef TFRIO_EXACT_BUFFERS  // so that a sanitizer sees a write past what was asked for
-  return bytes;
-#else
+  if (kExactBuffers) return bytes;
   return bytes <= 64 ? 64 : size_t{1} << (64 - __builtin_clzll(bytes - 1));
-#endif
 }
 
 void* take(size_t capacity) {

@@ -5,7 +5,11 @@
 namespace tfrio {
 namespace {
 
+#ifdef TFRIO_EXACT_BUFFERS  // These grow by copying, so a fuzzer would spend its time on filling.
+constexpr uint64_t kMostUnstoredBytes = 4 << 10;
+#else
 constexpr uint64_t kMostUnstoredBytes = 256 << 20;
+#endif
 
 // Runs `make`, and turns the row of its fault into the row of the level that `splits` describes.
 template <class Make>
