@@ -1,0 +1,187 @@
+// Two targets: Examples, and with TFRIO_FUZZ_LISTS, SequenceExamples.
+// Input: two bytes to choose each feature, then records with a separator between them.
+#include <algorithm>
+
+#include "batch/job.h"
+#include "example/encoder.h"
+#include "fuzz/columns.h"
+#include "fuzz/samples.h"
+#include "fuzz/target.h"
+
+namespace tfrio::testing {
+namespace {
+
+using Results = std::vector<Contents>;
+using Blocks = std::vector<Block>;
+
+constexpr size_t kMostFeatures = 3, kChoiceBytes = 2 * kMostFeatures, kMostRecords = 4;
+constexpr std::string_view kSeparator = "\xffNEXT";
+
+std::vector<Feature> features_of(Span input) {
+  std::vector<Feature> features;
+  for (size_t number = 0; number < kMostFeatures; ++number) {
+    Random random(load<uint16_t>(input.data + 2 * number));
+    if (number > 0 && random.one_in(3)) continue;
+    const bool in_lists = TFRIO_FUZZ_LISTS && (number == 0 || random.one_in(2));
+    features.push_back(sample_feature(random, number, in_lists));
+  }
+  return features;
+}
+
+// Each record gets memory of its own, so that a read past its end is seen.
+Blocks records_of(Span input) {
+  Blocks records;
+  for (std::string_view rest = input.text().substr(kChoiceBytes); records.size() < kMostRecords;) {
+    const size_t end = rest.find(kSeparator);
+    records.push_back(Block::copy_of(span_of(rest.substr(0, end))));
+    if (end == rest.npos) break;
+    rest.remove_prefix(end + kSeparator.size());
+  }
+  return records;
+}
+
+// Decodes the records up to the first bad one, as a reader does.
+Job decode(const std::shared_ptr<const Plan>& plan, const Blocks& records) {
+  Job job;
+  for (const Block& record : records) {
+    job.records.items.push(Record{record.bytes, 0, job.records.size(), 0});
+  }
+  run(job, plan, {/*verify=*/false});
+  CHECK(job.batch && job.records.error.has_value() == (job.records.size() < records.size()));
+  if (const auto& error = job.records.error) {
+    CHECK(error->cause == Cause::parse || error->cause == Cause::limit);
+    CHECK(error->record == static_cast<int64_t>(job.records.size()));
+  }
+  return job;
+}
+
+Results results_of(const Batch& batch, std::optional<size_t> records) {
+  Results results;
+  for (size_t i = 0; i < batch.columns.size(); ++i) {
+    results.push_back(contents_of(batch.columns[i], batch.plan->features()[i], records));
+  }
+  return results;
+}
+
+Results results_of(const Job& job) { return results_of(*job.batch, job.records.size()); }
+
+std::optional<Results> decode_alone(Decoder& decoder, Span record, bool may_view) try {
+  return results_of(decode_single(decoder, {record, 0, 0, 0}, may_view), std::nullopt);
+} catch (const Fault&) {
+  return std::nullopt;
+}
+
+bool takes_stored_type(const Feature& feature) {
+  return (feature.form == Form::tensor ? feature.dtype : feature.fields[0].dtype) == DType::none;
+}
+
+// A batch holds the elements of its records one after another, and ends at a record that is bad.
+void compare_with_singles(const Job& job, const Results& results, const Blocks& records) {
+  const auto& features = job.batch->plan->features();
+  Decoder decoder(job.batch->plan);
+  std::vector<std::string> joined(features.size());
+  for (size_t row = 0; row < job.records.size(); ++row) {
+    const Results alone = decode_alone(decoder, records[row].bytes, row % 2 == 0).value();
+    for (size_t i = 0; i < features.size(); ++i) joined[i] += alone[i].elements;
+  }
+  for (size_t i = 0; i < features.size(); ++i) {
+    const bool padded = features[i].form == Form::sequence || features[i].pad_steps;
+    CHECK((padded && job.records.size() > 1) || joined[i] == results[i].elements);
+  }
+  if (!job.records.error || job.records.error->cause == Cause::limit) return;
+  if (std::any_of(features.begin(), features.end(), takes_stored_type)) return;
+  CHECK(!decode_alone(decoder, records[job.records.size()].bytes, false));
+}
+
+// A key that two features read never takes the decoder's short cuts.
+void compare_with_general_path(const Job& job, const Results& results, const Blocks& records) {
+  std::vector<Feature> doubled;
+  for (const Feature& feature : job.batch->plan->features())
+    doubled.insert(doubled.end(), 2, feature);
+  const Job general = decode(std::make_shared<Plan>(std::move(doubled), false), records);
+  if (general.records.error && general.records.error->cause == Cause::limit) return;
+  CHECK(general.records.size() == job.records.size());
+  const Results expected = results_of(general);
+  for (size_t i = 0; i < results.size(); ++i) CHECK(results[i] == expected[2 * i]);
+}
+
+Blocks encode(const Batch& discovered, size_t records) {
+  std::vector<SourceColumn> sources;
+  for (size_t i = 0; i < discovered.columns.size(); ++i) {
+    const Column& column = discovered.columns[i];
+    SourceColumn& source = sources.emplace_back();
+    source.key = discovered.plan->fields()[i].key;
+    source.in_lists = discovered.plan->fields()[i].in_lists;
+    source.dtype = column.values.dtype;
+    source.kind = info(source.dtype).kind;
+    source.values = column.values.buffer.data();
+    source.splits = column.splits.back().data<int64_t>();
+    source.steps = source.in_lists ? column.splits.front().data<int64_t>() : nullptr;
+    source.present = column.present->data();
+  }
+  sort_columns(sources);
+  Encoder encoder;
+  Blocks payloads;
+  for (size_t record = 0; record < records; ++record) {
+    Buffer frame;
+    encoder.encode(sources, record, frame);
+    const Span payload{frame.data() + kHeaderBytes, frame.size() - kFrameOverhead};
+    CHECK(Header::at(frame.data()).length == payload.size && payload_is_sound(payload));
+    payloads.push_back(Block::copy_of(payload));
+  }
+  return payloads;
+}
+
+// What discovery finds is the same after it is written and read again.
+void check_round_trip(const Blocks& records) {
+  static const auto discovering = std::make_shared<Plan>(std::vector<Feature>(), true);
+  const Job job = decode(discovering, records);
+  std::vector<Feature> features = job.batch->plan->features();
+  for (size_t i = 0; i < features.size(); ++i) {
+    features[i].fields[0].dtype = job.batch->columns[i].values.dtype;
+  }
+  const Blocks written = encode(*job.batch, job.records.size());
+  const Job again = decode(std::make_shared<Plan>(std::move(features), false), written);
+  CHECK(!again.records.error && results_of(again) == results_of(job));
+}
+
+void compare_kernels_on_lists(Span record) try {
+  const std::vector<Description> described = describe(record);
+  StoredList list;
+  size_t entries = 0;
+  for_each_entry(record, [&](bool in_lists, Span, Span entry) {
+    ++entries;
+    if (in_lists) return;
+    list.read_entry(entry);
+    if (list.kind() == Kind::ints) std::for_each(list.begin(), list.end(), compare_kernels);
+  });
+  CHECK(described.size() <= entries && described.empty() == (entries == 0));
+} catch (const Fault& fault) {
+  CHECK(fault.cause == Cause::parse);
+} catch (const wire::Malformed&) {  // in an entry that a later one replaces
+}
+
+}  // namespace
+
+std::string sample(Random& random) {
+  std::string input = random.bytes(kChoiceBytes);
+  const std::vector<Feature> features = features_of(span_of(input));
+  input += sample_record(random, features);
+  while (random.one_in(2)) input.append(kSeparator).append(sample_record(random, features));
+  return input;
+}
+
+void fix_up(uint8_t*, size_t) {}
+
+void check_input(Span input) {
+  if (input.size < kChoiceBytes) return;
+  const Blocks records = records_of(input);
+  const Job job = decode(std::make_shared<Plan>(features_of(input), false), records);
+  const Results results = results_of(job);
+  compare_with_singles(job, results, records);
+  compare_with_general_path(job, results, records);
+  check_round_trip(records);
+  compare_kernels_on_lists(records[0].bytes);
+}
+
+}  // namespace tfrio::testing
