@@ -83,7 +83,7 @@ DType dtype_of(const py::dtype& dtype) {
     return dtype.attr("name").cast<std::string>() == "bfloat16" ? DType::bfloat16 : DType::none;
   if (kind == 'b') return DType::boolean;
   if (kind != 'f' && kind != 'i' && kind != 'u' && kind != 'c') return DType::none;
-  for (const DTypeInfo& type : all_dtypes()) {
+  for (const DTypeInfo& type : kDTypes) {
     if (type.name[0] == kind && type.size == static_cast<size_t>(dtype.itemsize()))
       return type.dtype;
   }

@@ -44,8 +44,8 @@ void Collected::begin(const Field& field, size_t absent, size_t records) {
   }
 }
 
-void Collected::add(const Field& field, size_t record, const std::optional<Span>& entry,
-                    bool may_view, StoredList& list, Buffer& scratch) {
+void Collected::add(const Field& field, size_t record, const Span* entry, bool may_view,
+                    StoredList& list, Buffer& scratch) {
   if (field.in_lists) {
     if (!entry && field.required) refuse(field, "the feature list is missing");
     int64_t rows = steps.data<int64_t>()[record];
@@ -58,13 +58,13 @@ void Collected::add(const Field& field, size_t record, const std::optional<Span>
       });
     }
     steps.push(rows);
-    if (field.count == kAnyCount) present.push<uint8_t>(entry.has_value());
+    if (field.count == kAnyCount) present.push<uint8_t>(entry != nullptr);
     return;
   }
   list.clear();
   if (entry) list.read_entry(*entry);
   const bool stored = list.kind() != Kind::none;
-  if (field.required && !(field.count == kAnyCount ? entry.has_value() : stored)) {
+  if (field.required && !(field.count == kAnyCount ? entry != nullptr : stored)) {
     refuse(field, entry ? "the feature has no value" : "the feature is missing");
   }
   if (field.count == kAnyCount) {
@@ -82,8 +82,8 @@ void Collected::add_default(const Field& field) {
   if (field.count > 0) write_fill(field, values.grow(field.count * size));
 }
 
-void Collected::add_row(const Field& field, const StoredList& list, bool may_view,
-                        Buffer& scratch) {
+TFRIO_INLINE void Collected::add_row(const Field& field, const StoredList& list, bool may_view,
+                                     Buffer& scratch) {
   const Kind kind = list.kind();
   if (kind != Kind::none && dtype == DType::none) dtype = stored_dtype(kind);
   const DTypeInfo& type = info(dtype);

@@ -17,10 +17,10 @@ struct Collected {
 
   // Starts with `absent` records that lack the key, and expects about `records` in all.
   void begin(const Field& field, size_t absent, size_t records);
-  // Adds one record, given its map entry. Throws a Fault if it does not fit the field. A fixed
-  // field outside the feature lists is written in place, at `record`; others are appended.
-  void add(const Field& field, size_t record, const std::optional<Span>& entry, bool may_view,
-           StoredList& list, Buffer& scratch);
+  // Adds one record, given its map entry or null. Throws a Fault if it does not fit the field. A
+  // fixed field outside the feature lists is written in place, at `record`; others are appended.
+  void add(const Field& field, size_t record, const Span* entry, bool may_view, StoredList& list,
+           Buffer& scratch);
 
  private:
   void add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch);

@@ -2,8 +2,6 @@
 
 #include <stdexcept>
 
-#include "example/varint.h"
-
 namespace tfrio {
 namespace {
 
@@ -11,17 +9,8 @@ namespace {
 constexpr size_t kMostDiscoveredSplits = size_t{1} << 25;
 constexpr size_t kMostDiscoveredKeys = size_t{1} << 18;
 
-// Writers agree on one encoding of a short list, which the decoder confirms by comparing:
-//
-//   0a entry-size  0a key-size key  12 feature-size  kind list-size  0a values-size values
-//
-// These are the six bytes between the key and `size` bytes of values.
-constexpr size_t kListPrefix = 6;
-constexpr uint64_t list_prefix(Kind kind, uint64_t size) {
-  const uint64_t list_tag = wire::tag(static_cast<uint32_t>(kind), wire::kBytes);
-  return (wire::kValue | 4 << 8 | list_tag << 16 | 2 << 24 | uint64_t{wire::kItem} << 32) +
-         size * 0x010001000100;
-}
+constexpr size_t kFewestRowsForLayout = 8;
+constexpr int kMostLayoutCredit = 8;
 
 }  // namespace
 
@@ -29,6 +18,8 @@ void Decoder::begin(size_t records, bool single, bool may_view) {
   assembly_ = {single, single && may_view};
   capacity_ = records;
   rows_ = 0;
+  layout_credit_ = 0;
+  next_lesson_ = 1;
   grown_plan_ = given_plan_->discovers() ? std::make_shared<Plan>(*given_plan_) : nullptr;
   plan_ = grown_plan_ ? grown_plan_.get() : given_plan_.get();
   slots_.clear();
@@ -61,15 +52,41 @@ void Decoder::begin_fields() {
 void Decoder::add(Span record) {
   if (rows_ == capacity_) throw std::logic_error("more records than announced");
   try {
-    entries_ = written_directly_ = 0;
-    read_sections(record);
-    if (written_directly_ != slots_.size()) collect_the_rest();
+    if (follow_layout(record)) {
+      for (uint32_t slot : layout_.unwritten()) collect(slot);
+    } else {
+      has_entries_ = false;
+      written_directly_ = 0;
+      read_sections(record);
+      for (size_t slot = 0; written_directly_ != slots_.size() && slot < slots_.size(); ++slot) {
+        if (slots_[slot].written != rows_ + 1) collect(slot);
+      }
+    }
   } catch (const wire::Malformed& error) {
     throw Fault(Cause::parse, not_an_example(error)).at(Fault::kUnknown, rows_);
   } catch (Fault& fault) {
     throw fault.at(Fault::kUnknown, rows_);
   }
   ++rows_;
+}
+
+// Where records do not repeat a layout, ever fewer of them are tried.
+bool Decoder::follow_layout(Span record) {
+  if (layout_credit_ <= 0 && (rows_ < next_lesson_ || capacity_ < kFewestRowsForLayout))
+    return false;
+  wire::Reader sections(record);
+  if (sections.done()) return false;
+  const wire::Field context = sections.next();
+  if (context.tag != wire::kContext || !sections.done()) return false;
+  if (layout_credit_ <= 0) {
+    next_lesson_ = 4 * rows_ + kFewestRowsForLayout;
+    layout_credit_ =
+        layout_.learn(context.bytes, plan_->keys(false), slots_, grown_plan_ != nullptr) ? 2 : 0;
+    if (layout_credit_ == 0) return false;
+  }
+  const bool followed = layout_.follow(context.bytes, rows_);
+  layout_credit_ = std::min(layout_credit_ + (followed ? 1 : -2), kMostLayoutCredit);
+  return followed;
 }
 
 void Decoder::read_sections(Span record) {
@@ -81,83 +98,73 @@ void Decoder::read_sections(Span record) {
       read_map(section.bytes, true);
     }
   }
-  if (entries_ == 0) refuse_foreign_message(record);
+  if (!has_entries_) refuse_foreign_message(record);
 }
 
-// The hot loop. Short numeric lists in the usual encoding go straight to their arrays; all other
-// entries are only noted, since a later one with the same key would replace them.
 void Decoder::read_map(Span map, bool in_lists) {
-  const uint8_t* at = map.data;
   const uint8_t* const end = map.end();
-  const size_t row = rows_, mark = row + 1;
-  const KeyMap& keys = plan_->keys(in_lists);
-  while (at < end) {
-    Slot* const slots = slots_.data();
-    size_t entries = 0, written = 0;
-    while (end - at >= 12) {  // enough to read eight bytes of any key
-      const uint32_t start = load<uint32_t>(at);
-      const size_t entry_size = start >> 8 & 0xff, key_size = start >> 24;
-      const uint8_t *const after_key = at + 4 + key_size, *const next = at + 2 + entry_size;
-      if ((start & 0x00ff80ff) != (wire::kItem | wire::kKey << 16) || next > end ||
-          key_size + 4 > entry_size) {
-        break;
-      }
-      const size_t feature_size = entry_size - key_size - 4;
-      if (load<uint16_t>(after_key) != (wire::kValue | feature_size << 8)) break;
-      const uint32_t number = keys.find_padded({at + 4, key_size});
-      if (number == KeyMap::kAbsent && grown_plan_) break;
-      const Span entry{at + 2, entry_size};
-      at = next;
-      ++entries;
-      if (number == KeyMap::kAbsent) continue;
-
-      Slot& slot = slots[number];
-      written -= slot.written == mark;
-      const size_t size = feature_size - 4;
-      // Loads that end at a known place and reach backwards stay inside the entry.
-      if (slot.direct && feature_size > 4 &&
-          load<uint64_t>(after_key + kListPrefix - 8) >> 16 ==
-              list_prefix(slot.direct_kind, size)) {
-        uint8_t* const out = slot.direct + row * slot.direct_size;
-        if (slot.direct_kind == Kind::floats) {
-          if (TFRIO_LIKELY(size == slot.direct_size)) {
-            const uint8_t* const values = after_key + kListPrefix;
-            store(out, load<uint32_t>(values));
-            for (size_t i = 4; i < size; i += 4) store(out + i, load<uint32_t>(values + i));
-            slot.written = mark;
-            ++written;
-            continue;
-          }
-        } else if (TFRIO_LIKELY(size <= 8)) {
-          const size_t unused = 64 - 8 * size;
-          const uint64_t word = load<uint64_t>(next - 8) >> unused;
-          if (TFRIO_LIKELY((word & varint::kContinuationBits) ==
-                           varint::kContinuationBits >> 8 >> unused)) {
-            store(out, varint::squeeze(word));
-            slot.written = mark;
-            ++written;
-            continue;
-          }
-        }
-      }
-      slot.written = 0;
-      slot.seen = mark;
-      slot.entry = entry;
-    }
-    entries_ += entries;
-    written_directly_ += written;
-    if (at == end) return;
+  for (const uint8_t* at = map.data;
+       (at = read_usual_entries(at, end, plan_->keys(in_lists))) < end;) {
     wire::Reader rest({at, static_cast<size_t>(end - at)});
-    if (const wire::Field entry = rest.next(); entry.tag == wire::kItem)
-      note_entry(entry.bytes, in_lists);
+    const wire::Field entry = rest.next();
+    if (entry.tag == wire::kItem) note_entry(entry.bytes, in_lists);
     at = rest.rest().data;
   }
+}
+
+// Short numeric lists go straight to their arrays. All other entries are only noted, since a later
+// one with the same key would replace them. Returns where an unusual entry starts, or `end`.
+__attribute__((noinline)) const uint8_t* Decoder::read_usual_entries(const uint8_t* at,
+                                                                     const uint8_t* end,
+                                                                     const KeyMap& keys) {
+  const uint8_t* const first = at;
+  const size_t mark = rows_ + 1;
+  size_t written = 0;
+  while (end - at >= 12) {  // enough to read eight bytes of any key
+    const uint32_t start = load<uint32_t>(at);
+    const size_t entry_size = start >> 8 & 0xff, key_size = start >> 24;
+    if ((start & 0x00ff80ff) != (wire::kItem | wire::kKey << 16) || key_size + 4 > entry_size ||
+        entry_size + 2 > static_cast<size_t>(end - at)) {
+      break;
+    }
+    const uint8_t *const key = at + usual::kBeforeKey, *const next = at + 2 + entry_size;
+    const size_t feature_size = entry_size - key_size - 4;
+    if (load<uint16_t>(key + key_size) != (wire::kValue | feature_size << 8)) break;
+    const uint32_t number = keys.find_padded({key, key_size});
+    if (number == KeyMap::kAbsent) {
+      if (grown_plan_) break;
+      at = next;
+      continue;
+    }
+    at = next;
+    Slot& slot = slots_[number];
+    written -= slot.written == mark;
+    const size_t size = feature_size - 4;
+    if (slot.direct && feature_size > 4 &&
+        usual::load_after_key(next - size) == usual::after_key(slot.direct_kind, size)) {
+      uint8_t* const out = slot.direct + (mark - 1) * slot.direct_size;
+      const bool floats = slot.direct_kind == Kind::floats;
+      if (floats && size == slot.direct_size) usual::copy_floats(next - size, size, out);
+      if (TFRIO_LIKELY(floats ? size == slot.direct_size
+                              : size <= 8 && usual::decode_one_int(next, size, out))) {
+        slot.written = mark;
+        ++written;
+        continue;
+      }
+    }
+    slot.written = 0;
+    slot.seen = mark;
+    slot.entry = {next - entry_size, entry_size};
+  }
+  has_entries_ |= at != first;
+  written_directly_ += written;
+  return at;
 }
 
 void Decoder::note_entry(Span entry, bool in_lists) {
   const std::optional<Span> key = entry_key(entry);
   if (!key) return;
-  ++entries_;
+  has_entries_ = true;
   uint32_t number = plan_->keys(in_lists).find(*key);
   if (number == KeyMap::kAbsent && grown_plan_) number = discover(*key, in_lists);
   if (number == KeyMap::kAbsent) return;
@@ -187,21 +194,19 @@ uint32_t Decoder::discover(Span key, bool in_lists) {
   }
   grown_plan_->add(std::move(feature));
   begin_fields();
+  layout_credit_ = 0;  // The slots may have moved.
   return slots_.size() - 1;
 }
 
-void Decoder::collect_the_rest() {
-  const size_t mark = rows_ + 1;
-  for (size_t number = 0; number < slots_.size(); ++number) {
-    const Slot& slot = slots_[number];
-    if (slot.written == mark) continue;
-    const auto entry = slot.seen == mark ? std::optional(slot.entry) : std::nullopt;
-    for (size_t field : plan_->slots()[number].fields) try {
-        fields_[field].add(plan_->fields()[field], rows_, entry, assembly_.may_view, list_,
-                           scratch_);
-      } catch (const wire::Malformed& error) {
-        throw Fault(Cause::parse, not_an_example(error), plan_->fields()[field].key);
-      }
+void Decoder::collect(size_t slot) {
+  const Span* const entry = slots_[slot].seen == rows_ + 1 ? &slots_[slot].entry : nullptr;
+  for (size_t number : plan_->slots()[slot].fields) {
+    const Field& field = plan_->fields()[number];
+    try {
+      fields_[number].add(field, rows_, entry, assembly_.may_view, list_, scratch_);
+    } catch (const wire::Malformed& error) {
+      throw Fault(Cause::parse, not_an_example(error), field.key);
+    }
   }
 }
 

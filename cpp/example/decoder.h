@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "example/column.h"
+#include "example/layout.h"
 
 namespace tfrio {
 
@@ -26,21 +27,12 @@ class Decoder {
   uint64_t unstored_bytes() const { return assembly_.spent; }
 
  private:
-  // A row is marked by its number plus one, so nothing needs clearing between records.
-  struct Slot {
-    // For a fixed field of float32 or of one int64: where its rows go, and how long one is.
-    uint8_t* direct = nullptr;
-    uint32_t direct_size = 0;
-    Kind direct_kind = Kind::none;
-    size_t written = 0;  // the row that was last written directly
-    size_t seen = 0;     // the row of `entry`
-    Span entry{nullptr, 0};
-  };
-
+  bool follow_layout(Span record);
   void read_sections(Span record);
   void read_map(Span map, bool in_lists);
+  const uint8_t* read_usual_entries(const uint8_t* at, const uint8_t* end, const KeyMap& keys);
   void note_entry(Span entry, bool in_lists);
-  void collect_the_rest();
+  void collect(size_t slot);
   uint32_t discover(Span key, bool in_lists);
   void begin_fields();
 
@@ -49,12 +41,15 @@ class Decoder {
   const Plan* plan_ = nullptr;
   std::vector<Slot> slots_;
   std::vector<Collected> fields_;
+  Layout layout_;
+  int layout_credit_ = 0;   // The layout is tried while this is positive.
+  size_t next_lesson_ = 0;  // the row from which to learn one again
   StoredList list_;
   Buffer scratch_;
   Assembly assembly_{false, false};
   size_t capacity_ = 0;
   size_t rows_ = 0;
-  size_t entries_ = 0;           // in this record
+  bool has_entries_ = false;     // in this record
   size_t written_directly_ = 0;  // in this record
 };
 

@@ -1,6 +1,5 @@
 #include "example/dtype.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -57,38 +56,6 @@ struct Range {
 };
 
 }  // namespace
-
-const std::vector<DTypeInfo>& all_dtypes() {
-  static const auto& all = *new std::vector<DTypeInfo>{
-      {DType::float32, "float32", 4, Kind::floats, 5},
-      {DType::float64, "float64", 8, Kind::floats, 6},
-      {DType::float16, "float16", 2, Kind::floats, 13},
-      {DType::bfloat16, "bfloat16", 2, Kind::floats, 13},
-      {DType::int8, "int8", 1, Kind::ints, 7},
-      {DType::int16, "int16", 2, Kind::ints, 7},
-      {DType::int32, "int32", 4, Kind::ints, 7},
-      {DType::int64, "int64", 8, Kind::ints, 10},
-      {DType::uint8, "uint8", 1, Kind::ints, 7},
-      {DType::uint16, "uint16", 2, Kind::ints, 7},
-      {DType::uint32, "uint32", 4, Kind::ints, 16},
-      {DType::uint64, "uint64", 8, Kind::ints, 17},
-      {DType::boolean, "bool", 1, Kind::ints, 11},
-      {DType::complex64, "complex64", 8, Kind::none, 9},
-      {DType::complex128, "complex128", 16, Kind::none, 12},
-      {DType::bytes, "bytes", sizeof(Span), Kind::bytes, 8},
-  };
-  return all;
-}
-
-const DTypeInfo& info(DType dtype) {
-  static const auto by_number = [] {
-    std::array<DTypeInfo, 256> table;
-    table.fill({DType::none, "none", 0, Kind::none, 0});
-    for (const DTypeInfo& entry : all_dtypes()) table[static_cast<uint8_t>(entry.dtype)] = entry;
-    return table;
-  }();
-  return by_number[static_cast<uint8_t>(dtype)];
-}
 
 const char* list_name(Kind kind) {
   constexpr const char* kNames[] = {"a feature of no kind", "a bytes list", "a float list",

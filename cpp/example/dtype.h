@@ -1,6 +1,7 @@
 // Element types, and conversion between them and the two that an Example stores.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -40,8 +41,33 @@ struct DTypeInfo {
   uint32_t tensor_field;  // the field that holds it in a TensorProto without tensor_content
 };
 
-const std::vector<DTypeInfo>& all_dtypes();
-const DTypeInfo& info(DType dtype);
+inline constexpr DTypeInfo kDTypes[] = {
+    {DType::float32, "float32", 4, Kind::floats, 5},
+    {DType::float64, "float64", 8, Kind::floats, 6},
+    {DType::float16, "float16", 2, Kind::floats, 13},
+    {DType::bfloat16, "bfloat16", 2, Kind::floats, 13},
+    {DType::int8, "int8", 1, Kind::ints, 7},
+    {DType::int16, "int16", 2, Kind::ints, 7},
+    {DType::int32, "int32", 4, Kind::ints, 7},
+    {DType::int64, "int64", 8, Kind::ints, 10},
+    {DType::uint8, "uint8", 1, Kind::ints, 7},
+    {DType::uint16, "uint16", 2, Kind::ints, 7},
+    {DType::uint32, "uint32", 4, Kind::ints, 16},
+    {DType::uint64, "uint64", 8, Kind::ints, 17},
+    {DType::boolean, "bool", 1, Kind::ints, 11},
+    {DType::complex64, "complex64", 8, Kind::none, 9},
+    {DType::complex128, "complex128", 16, Kind::none, 12},
+    {DType::bytes, "bytes", sizeof(Span), Kind::bytes, 8},
+};
+
+inline constexpr auto kDTypesByNumber = [] {
+  std::array<DTypeInfo, 256> table{};
+  for (DTypeInfo& entry : table) entry.name = "none";
+  for (const DTypeInfo& entry : kDTypes) table[static_cast<uint8_t>(entry.dtype)] = entry;
+  return table;
+}();
+
+inline const DTypeInfo& info(DType dtype) { return kDTypesByNumber[static_cast<uint8_t>(dtype)]; }
 const char* list_name(Kind kind);
 // The type that a list of this kind holds. A Feature with no kind reads as float32.
 DType stored_dtype(Kind kind);

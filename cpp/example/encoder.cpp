@@ -23,10 +23,7 @@ void sort_columns(std::vector<SourceColumn>& columns) {
 TFRIO_INLINE size_t Encoder::measure_row(const SourceColumn& column, size_t number) {
   const size_t first = column.splits ? column.splits[number] : number * column.row_size;
   const size_t count = column.splits ? column.splits[number + 1] - first : column.row_size;
-  const size_t item_size = column.dtype == DType::float32 ? 4
-                           : column.dtype == DType::int64 ? 8
-                                                          : info(column.dtype).size;
-  Row row{column.values + first * item_size, count, 0, 0};
+  Row row{column.values + first * info(column.dtype).size, count, 0, 0};
   if (column.kind == Kind::floats) {
     row.packed_size = 4 * count;
   } else if (column.kind == Kind::ints) {

@@ -9,6 +9,8 @@
 // step waits for the one before. A step decodes the values that start in it.
 #pragma once
 
+#include <algorithm>
+
 #include "example/varint.h"
 
 namespace tfrio::varint {
@@ -35,10 +37,32 @@ TFRIO_TARGET size_t count(Span packed) {
   for (; at + 32 <= packed.size; at += 32) {
     continuing += __builtin_popcount(continuations(packed.data + at));
   }
-  return at - continuing + count_portably({packed.data + at, packed.size - at});
+  if (packed.size < 8) return count_portably(packed);
+  for (; at + 8 < packed.size; at += 8) {
+    continuing += __builtin_popcountll(load<uint64_t>(packed.data + at) & kContinuationBits);
+  }
+  const uint64_t last = load<uint64_t>(packed.end() - 8) & kContinuationBits;
+  if (at < packed.size) continuing += __builtin_popcountll(last >> 8 * (at + 8 - packed.size));
+  return packed.size - continuing;
+}
+
+// For as many values as bytes. The last step overlaps the one before it.
+TFRIO_TARGET TFRIO_INLINE bool widen_all(Span packed, int64_t* out) {
+  uint64_t seen = 0;
+  if (packed.size < 8) {
+    for (size_t at = 0; at < packed.size; ++at) seen |= out[at] = packed.data[at];
+    return seen < 0x80;
+  }
+  for (size_t next = 0; next < packed.size; next += 8) {
+    const size_t at = std::min(next, packed.size - 8);
+    seen |= load<uint64_t>(packed.data + at);
+    widen(packed.data + at, out + at);
+  }
+  return (seen & kContinuationBits) == 0;
 }
 
 TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
+  if (values == packed.size) return widen_all(packed, out);
   const uint8_t *at = packed.data, *const end = packed.end();
   int64_t* const out_end = out + values;
   uint64_t starts_here = 1;  // whether a value starts at `at`

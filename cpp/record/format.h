@@ -31,11 +31,18 @@ inline bool payload_is_sound(Span payload) {
   return masked(crc32c::of(payload)) == load<uint32_t>(payload.end());
 }
 
-// Each header gives the next one's place, so a scan would wait for memory at every step. Guessing
-// that the coming frames are as long as the last one has them on their way in time.
-TFRIO_INLINE void prefetch_headers(const uint8_t* next, size_t frame_size) {
-  const uintptr_t ahead = reinterpret_cast<uintptr_t>(next) + 16 * frame_size;
-  __builtin_prefetch(reinterpret_cast<const void*>(ahead));
+// Each header gives the next one's place, so a scan would wait for memory at every step. This has
+// the coming ones on their way: among short frames every line ahead, and among long ones the place
+// where a header would be if they were all as long as the last.
+TFRIO_INLINE void prefetch_headers(const uint8_t* frame, size_t frame_size) {
+  constexpr size_t kShortFrame = 1536, kLead = 4096;
+  const auto fetch = [&](size_t ahead) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(frame) + ahead));
+  };
+  if (frame_size > kShortFrame) return fetch(16 * frame_size);
+  for (size_t at = 0; at < frame_size; at += 256) {
+    for (size_t line = 0; line < 256; line += 64) fetch(kLead + at + line);
+  }
 }
 
 // Writes the header and the footer around a payload that is already in place.

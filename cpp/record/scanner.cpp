@@ -66,8 +66,8 @@ size_t Scanner::take_whole_frames(Records& out, size_t most, size_t most_bytes) 
         {bytes.data + at + kHeaderBytes, header.length}, offset + at, number + count, file};
     ++count;
     const size_t size = header.length + kFrameOverhead;
-    at += size;
     prefetch_headers(bytes.data + at, size);
+    at += size;
   }
   out.truncate(before + count);
   if (count == 0) return 0;

@@ -1,0 +1,48 @@
+// Writers agree on one encoding of a short entry, so it can be confirmed by comparing words:
+//
+//   0a entry-size  0a key-size key  12 feature-size  kind list-size  0a values-size values
+//
+// Anything else goes the general way of message.h.
+#pragma once
+
+#include "example/dtype.h"
+#include "example/varint.h"
+#include "example/wire.h"
+
+namespace tfrio::usual {
+
+constexpr size_t kBeforeKey = 4;
+constexpr size_t kAfterKey = 6;
+constexpr size_t kLargestEntry = 0x7f;
+
+// The six bytes between the key and `size` bytes of values.
+constexpr uint64_t after_key(Kind kind, uint64_t size) {
+  const uint64_t list_tag = wire::tag(static_cast<uint32_t>(kind), wire::kBytes);
+  return (wire::kValue | 4 << 8 | list_tag << 16 | 2 << 24 | uint64_t{wire::kItem} << 32) +
+         size * 0x010001000100;
+}
+
+// Loads that end at a known place and reach backwards stay inside the entry.
+TFRIO_INLINE uint64_t load_after_key(const uint8_t* values) {
+  return load<uint64_t>(values - 8) >> 16;
+}
+
+// `size` is a positive multiple of four.
+TFRIO_INLINE void copy_floats(const uint8_t* values, size_t size, uint8_t* out) {
+  store(out, load<uint32_t>(values));
+  for (size_t i = 4; i < size; i += 4) {
+    store(out + i, load<uint32_t>(values + i));
+    asm("");  // Keeps this a short loop, not a call to memcpy.
+  }
+}
+
+// Whether the `size` bytes before `end`, one to eight, are exactly one varint.
+TFRIO_INLINE bool decode_one_int(const uint8_t* end, size_t size, uint8_t* out) {
+  const size_t unused = 64 - 8 * size;
+  const uint64_t word = load<uint64_t>(end - 8);
+  if ((word ^ varint::kContinuationBits >> 8) & varint::kContinuationBits << unused) return false;
+  store(out, varint::squeeze(word >> unused));
+  return true;
+}
+
+}  // namespace tfrio::usual
