@@ -13,6 +13,11 @@ bool is_numpy_float(py::handle value) {
   return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(floating));
 }
 
+bool has_masked_values(const py::array& array) {
+  if (Py_TYPE(array.ptr()) == py::detail::npy_api::get().PyArray_Type_) return false;
+  return py::module_::import("numpy.ma").attr("is_masked")(array).cast<bool>();
+}
+
 std::string type_name(py::handle value) { return Py_TYPE(value.ptr())->tp_name; }
 
 Shape without_ones(Shape shape) {
@@ -166,6 +171,8 @@ Shape Values::add_array(py::array array, bool may_borrow, int depth) {
   const Shape shape(array.shape(), array.shape() + array.ndim());
   const size_t count = array.size();
   const char letter = array.dtype().kind();
+  if (has_masked_values(array))
+    refuse_type("a mask cannot be stored; fill the array, or give None");
   if (count == 0 && kind_ != Kind::none) return shape;
   if (letter == 'O' || letter == 'S' || letter == 'U' || letter == 'T') {
     if (count == 0) settle(Kind::bytes);

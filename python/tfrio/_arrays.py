@@ -29,10 +29,30 @@ def splits_of(lengths: ArrayLike) -> Int64s:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
+def is_byte_string(value: Any) -> bool:
+    if isinstance(value, memoryview):
+        return value.format == "B" and value.ndim == 1
+    return isinstance(value, bytes | bytearray)
+
+
 def as_values(values: Any) -> NDArray[Any]:
-    """Like `np.asarray`, but bytes and text stay objects: NumPy's own types drop trailing zeros."""
+    """Like `np.asarray`, but bytes and text stay objects: NumPy's own types drop trailing zeros,
+    and it would take a view of bytes for a row of numbers."""
+    first = values
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if is_byte_string(first):
+        return np.array(_with_bytes(values), dtype=object)
     array = np.asarray(values)
+    if array is not values and hasattr(values, "filled") and np.ma.is_masked(values):
+        raise TypeError("a mask cannot be stored; fill the array, or give None for a missing row")
     return np.array(values, dtype=object) if array.dtype.kind in "SU" else array
+
+
+def _with_bytes(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return [_with_bytes(item) for item in values]
+    return bytes(values) if is_byte_string(values) else values
 
 
 def _filled(shape: Sequence[int], like: NDArray[Any], fill: Any) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""What a record stores, and advice for a spec that does not fit it."""
+"""What a record stores, and the specs that would read it."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _core
+from . import _core, _images
 from . import _specs as specs
 from ._errors import ParseError
 
 _MOST_KEYS_LISTED = 20
+_DTYPES = {"bytes": bytes, "float": np.float32, "int64": np.int64, None: np.float32}
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG\r\n")
 
 
@@ -24,7 +25,7 @@ class Stored(NamedTuple):
 
     @property
     def dtype(self) -> Any:
-        return bytes if self.kind == "bytes" else np.int64 if self.kind == "int64" else np.float32
+        return _DTYPES[self.kind]
 
 
 def describe(payload: Any) -> list[Stored]:
@@ -47,48 +48,36 @@ def absent_key(key: str, present: Iterable[str]) -> str:
     return f"The keys are {listed}{more}." if keys else "There are no keys."
 
 
-def advice(key: str, payload: bytes, message: str) -> str:
-    """What `payload` has under `key`, and a spec that would read it."""
-    try:
-        features = describe(payload)
-    except ParseError:
-        return ""
-    matches = [stored for stored in features if stored.key == key]
-    if not matches:
-        optional = "allow_missing=True" if "list" in message else "a default_value or VarLenFeature"
-        return f"{absent_key(key, {f.key for f in features})} If it is optional, use {optional}."
-    return " ".join(_advice_for(stored, payload, "missing" in message) for stored in matches)
-
-
-def _advice_for(stored: Stored, payload: bytes, misplaced: bool) -> str:
-    low, high = min(stored.counts, default=0), max(stored.counts, default=0)
-    count = f"{low}" if low == high else f"{low} to {high}"
-    what = f"{count} {stored.kind or 'untyped'} value{'' if count == '1' else 's'}"
-    spec: Any = specs.VarLenFeature(stored.dtype)
-    if low == high > 0:
-        spec = specs.FixedLenFeature([low] if low > 1 else [], stored.dtype)
-    if stored.kind == "bytes" and high and (encoded := _encoded_spec(stored, payload)):
-        spec = encoded if low == high == 1 else specs.RepeatedFeature(encoded)
-    if stored.in_lists:
-        where = f"It is a feature list of {len(stored.counts)} steps with {what} each"
-        return f"{where}: {specs.FeatureList(spec)} would fit."
-    where = f"It is a context feature with {what}" if misplaced else f"The record stores {what}"
-    varying = "" if isinstance(spec, specs.VarLenFeature) else ", or VarLenFeature if counts vary"
-    return f"{where}: {spec} would fit{varying}."
-
-
-def _encoded_spec(stored: Stored, payload: bytes) -> specs.Encoded | None:
-    """The spec of an image or a tensor, if the first value is one."""
+def values_of(stored: Stored, payload: Any) -> Any:
+    """All the values of one key, flat."""
     from ._plan import AsStored, Plan
 
+    try:
+        values = Plan({stored.key: AsStored(stored.in_lists)}).core.parse([payload], True)
+    except _core.Fault as fault:
+        raise ParseError(str(fault), key=stored.key) from None
+    return values[stored.key].values if stored.in_lists else values[stored.key]
+
+
+def recognise(value: bytes) -> specs.Encoded | None:
+    """The spec of a bytes value that is a serialized tensor, or an image that Pillow can open."""
     with contextlib.suppress(_core.Fault, ModuleNotFoundError):
-        values = Plan({stored.key: AsStored(stored.in_lists)}).core.parse([payload], True)[
-            stored.key
-        ]
-        first = (values.values if stored.in_lists else values)[0]
-        if first.startswith(_IMAGE_STARTS):
-            return specs.ImageFeature()
-        tensor = _core.parse_tensor(first, None)
-        tensor = np.array(tensor, object) if isinstance(tensor, bytes) else tensor
-        return specs.TensorFeature(tensor.dtype, tensor.shape)
+        if value.startswith(_IMAGE_STARTS):
+            return _images.recognise(value)
+        # Many messages would parse as a TensorProto, so ask for a dtype, a shape and then data.
+        if value[:1] == b"\x08" and value[2:3] == b"\x12":
+            tensor = _core.parse_tensor(value, None)
+            tensor = np.array(tensor, object) if isinstance(tensor, bytes) else tensor
+            if not tensor.size or len(value) > 4 + value[3]:
+                return specs.TensorFeature(tensor.dtype, tensor.shape)
     return None
+
+
+def fitting_spec(kind: str | None, counts: set[int], content: specs.Encoded | None) -> Any:
+    """The narrowest spec for lists of these lengths. `content` reads each of their values."""
+    count = min(counts) if len(counts) == 1 else 0
+    if content is not None:
+        return content if count == 1 else specs.RepeatedFeature(content)
+    if count:
+        return specs.FixedLenFeature([count] if count > 1 else [], _DTYPES[kind])
+    return specs.VarLenFeature(_DTYPES[kind])

@@ -8,7 +8,6 @@ import warnings
 from typing import Any, NamedTuple
 
 from . import _core
-from ._describe import advice
 from ._errors import (
     CorruptRecordError,
     FileChangedError,
@@ -71,7 +70,9 @@ def public_error(fault: _core.Fault, path: str | None = None, features: Any = No
         return OSError(fault.errno, os.strerror(fault.errno), path)
     message = _message(fault)
     if fault.cause == "parse" and fault.key is not None:
-        message = f"{message}. {advice(fault.key, fault.evidence, message)}".rstrip()
+        from ._advice import advice
+
+        message = f"{message}. {advice(fault.key, fault.evidence, message, features)}".rstrip()
     if fault.cause == "parse" and (sampled := getattr(features, "_sampled", None)):
         message += (
             f" The spec was inferred from a sample of {sampled} records, which misled it: "

@@ -12,9 +12,11 @@ from ._arrays import Ragged, unchecked_ragged
 from ._dtypes import shape_allows
 from ._errors import LimitError, ParseError, TFRecordError
 from ._extras import require
-from ._specs import ImageFeature
+from ._specs import IMAGE_CHANNELS, ImageFeature
 
 _FORMATS = ("JPEG", "PNG")
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError)
+_MOST_PNG_CHANNELS = {"uint8": 4, "uint16": 1}
 _PLAIN_MODES = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "PA": "RGBA"}
 
 
@@ -71,7 +73,7 @@ def _decode_one(key: str, spec: ImageFeature, data: bytes) -> NDArray[Any]:
     except pillow.DecompressionBombError as error:
         message = f"the image is larger than PIL.Image.MAX_IMAGE_PIXELS allows: {error}"
         raise BadImage(LimitError, message, key) from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except _DAMAGE as error:
         unknown = isinstance(error, pillow.UnidentifiedImageError)
         cause = f"they start with {data[:8]!r}" if unknown else error
         message = (
@@ -79,10 +81,7 @@ def _decode_one(key: str, spec: ImageFeature, data: bytes) -> NDArray[Any]:
             "tfrio.FixedLenFeature([], bytes) would read them as they are"
         )
         raise BadImage(ParseError, message, key) from None
-    mode = spec.mode or _PLAIN_MODES.get(image.mode, image.mode)
-    if mode == "P" and not spec.mode:
-        mode = "RGBA" if "transparency" in image.info else "RGB"
-    pixels = np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))
+    pixels = np.atleast_3d(_pixels(pillow, image, spec.mode))
     if not shape_allows(spec.shape, pixels.shape):
         message = (
             f"found an image of shape {list(pixels.shape)} where {list(spec.shape)} was expected. "
@@ -93,10 +92,39 @@ def _decode_one(key: str, spec: ImageFeature, data: bytes) -> NDArray[Any]:
     return pixels
 
 
+def _pixels(pillow: Any, image: Any, mode: str | None) -> NDArray[Any]:
+    if image.mode.startswith("I"):  # 16-bit gray, which Pillow would clip to 255, not scale
+        deep = np.array(image).astype(np.uint16, copy=False)
+        if mode is None:
+            return deep
+        image = pillow.fromarray((deep >> 8).astype(np.uint8))
+    mode = mode or _plain_mode(image)
+    return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def _plain_mode(image: Any) -> str:
+    """The mode that an image is read in when the spec names none."""
+    if image.mode == "P":
+        return "RGBA" if "transparency" in image.info else "RGB"
+    return str(_PLAIN_MODES.get(image.mode, image.mode))
+
+
+def recognise(data: bytes) -> ImageFeature | None:
+    """The spec that the image's header calls for."""
+    pillow = require("PIL.Image", "image")
+    try:
+        image = pillow.open(io.BytesIO(data), formats=_FORMATS)
+    except (*_DAMAGE, pillow.DecompressionBombError):
+        return None
+    return ImageFeature((image.height, image.width, IMAGE_CHANNELS.get(_plain_mode(image), 1)))
+
+
 def encode(spec: ImageFeature, image: Any) -> Any:
     """Encoded bytes stay as they are; pixels become a PNG file."""
     if isinstance(image, bytes | bytearray | memoryview):
         return image
+    if getattr(image, "mode", None) in ("P", *_PLAIN_MODES):  # Its array is not its colours.
+        image = image.convert(_plain_mode(image))
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3):
         raise TypeError(
@@ -104,10 +132,7 @@ def encode(spec: ImageFeature, image: Any) -> Any:
         )
     pixels = np.atleast_3d(pixels)
     channels = pixels.shape[2]
-    if not (pixels.dtype == np.uint8 and 1 <= channels <= 4) and (pixels.dtype, channels) != (
-        np.uint16,
-        1,
-    ):
+    if not 1 <= channels <= _MOST_PNG_CHANNELS.get(pixels.dtype.name, 0):
         raise TypeError(
             f"a PNG holds 1 to 4 channels of uint8, or one of uint16; got {channels} of "
             f"{pixels.dtype}. TensorFeature stores any array"
@@ -115,8 +140,8 @@ def encode(spec: ImageFeature, image: Any) -> Any:
     converted = spec.shape and spec.mode and (*spec.shape[:2], None)
     if not shape_allows(converted or spec.shape, pixels.shape):
         raise ValueError(f"the spec has the shape {list(spec.shape)}, and got {list(pixels.shape)}")
-    file = io.BytesIO()
-    require("PIL.Image", "image").fromarray(pixels[..., 0] if channels == 1 else pixels).save(
-        file, "PNG"
-    )
+    if spec.mode in ("CMYK", "YCbCr", "HSV"):
+        raise ValueError(f"a PNG cannot hold {spec.mode} pixels; give encoded bytes")
+    file, pillow = io.BytesIO(), require("PIL.Image", "image")
+    pillow.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file, "PNG")
     return file.getvalue()

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 from typing import Any
 
-import numpy as np
-
-from . import _specs
-from ._describe import Stored, describe
-from ._errors import ParseError, TFRecordError
-from ._parse import parse_single_example, parse_tensor
+from . import _specs as specs
+from ._describe import Stored, describe, fitting_spec, recognise, values_of
+from ._errors import ParseError
 from ._readers import RecordReader
 
-_DTYPES = {"bytes": bytes, "float": np.float32, "int64": np.int64, None: bytes}
-_IMAGE_MAGICS = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
-_CHANNELS = {"L": 1, "LA": 2, "RGB": 3, "RGBA": 4}
 _UNSEEN = object()
 
 
@@ -82,31 +75,19 @@ class _Survey:
         self.records += 1
         self.counts.update(stored.counts)
         if stored.kind == "bytes" and self.content is not None:
-            for value in self._values(stored.key, payload):
-                content = _as_tensor(value) or _as_image(value)
+            for value in values_of(stored, payload):
+                content = recognise(value)
                 self.content = (
                     content if self.content is _UNSEEN else _merged(self.content, content)
                 )
 
     def spec(self, records: int) -> Any:
         always = self.records == records
-        # A feature list that is missing has no steps, so those that it has may still be fixed.
-        count = min(self.counts) if len(self.counts) == 1 and (always or self.in_lists) else 0
         content = None if self.content is _UNSEEN else self.content
-        spec: Any
-        if content is not None:
-            spec = content if count == 1 else _specs.RepeatedFeature(content)
-        elif count:
-            spec = _specs.FixedLenFeature([] if count == 1 else [count], _DTYPES[self.kind])
-        else:
-            spec = _specs.VarLenFeature(_DTYPES[self.kind])
-        return _specs.FeatureList(spec, allow_missing=not always) if self.in_lists else spec
-
-    def _values(self, key: str, payload: bytes) -> Any:
-        spec = _specs.VarLenFeature(bytes)
-        if self.in_lists:
-            return parse_single_example(payload, {key: _specs.FeatureList(spec)})[key].values
-        return parse_single_example(payload, {key: spec})[key]
+        # A feature list that is missing has no steps, so those that it has may still be fixed.
+        counts = self.counts if always or self.in_lists else {0, *self.counts}
+        spec = fitting_spec(self.kind, counts, content)
+        return specs.FeatureList(spec, allow_missing=not always) if self.in_lists else spec
 
 
 def _no_spec_fits(key: str, why: str) -> ParseError:
@@ -120,36 +101,8 @@ def _merged(first: Any, second: Any) -> Any:
     if first is None or type(first) is not type(second):
         return None
     shape = first.shape if first.shape == second.shape else None
-    if isinstance(first, _specs.ImageFeature):
-        return _specs.ImageFeature(shape)
+    if isinstance(first, specs.ImageFeature):
+        return specs.ImageFeature(shape)
     if first.dtype is None or first.dtype != second.dtype:
-        return _specs.TensorFeature()
-    return _specs.TensorFeature(first.dtype, shape)
-
-
-def _as_tensor(value: bytes) -> _specs.TensorFeature | None:
-    # Many messages would parse as a TensorProto, so ask for a dtype, a shape and then data.
-    if len(value) < 4 or value[0] != 0x08 or value[2] != 0x12:
-        return None
-    try:
-        array = parse_tensor(value)
-    except (TFRecordError, ModuleNotFoundError):
-        return None
-    if array.size and len(value) == 4 + value[3]:
-        return None
-    return _specs.TensorFeature(bytes if array.dtype == object else array.dtype, array.shape)
-
-
-def _as_image(value: bytes) -> _specs.ImageFeature | None:
-    if not value.startswith(_IMAGE_MAGICS):
-        return None
-    try:
-        from PIL import Image
-    except ModuleNotFoundError:
-        return None
-    try:
-        with Image.open(io.BytesIO(value), formats=["JPEG", "PNG"]) as image:
-            channels = _CHANNELS.get(image.mode)
-            return _specs.ImageFeature((image.height, image.width, channels) if channels else None)
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return None
+        return specs.TensorFeature()
+    return specs.TensorFeature(first.dtype, shape)

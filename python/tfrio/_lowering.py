@@ -15,7 +15,7 @@ import numpy as np
 
 from . import _core, _images
 from . import _specs as specs
-from ._arrays import Int64s, Ragged, Sparse, as_values, splits_of
+from ._arrays import Int64s, Ragged, Sparse, as_values, is_byte_string, splits_of
 from ._describe import absent_key
 from ._dtypes import OBJECT, cast, in_memory, shape_allows
 from ._partitions import ragged_lists, sparse_lists
@@ -187,8 +187,6 @@ def _as_column(column: Any) -> Any:
         raise TypeError(
             f"expected an item for each record or step, got one {type(column).__name__}"
         )
-    if isinstance(column, np.ma.MaskedArray) and column.mask.any():
-        raise TypeError("a mask cannot be stored; give None for a missing row, or fill the array")
     return array.tolist() if array.dtype == object else array
 
 
@@ -271,6 +269,9 @@ def tensor_bytes(spec: specs.TensorFeature | specs.RawFeature, value: Any) -> by
         if dense.size != value.to_sparse().values.size:
             raise ValueError("its rows are uneven")
         value = dense
+    if isinstance(spec, specs.RawFeature) and is_byte_string(value):  # Stored as they are.
+        stored = specs.RawFeature(spec.dtype, spec.shape)
+        return _pack(stored, np.frombuffer(value, spec.dtype)[None]).data.tobytes()
     exact = spec.dtype is None or getattr(spec, "divisor", None)
     array = as_values(value) if exact else cast(value, spec.dtype)
     return _pack(spec, array[None]).data.tobytes()

@@ -2,7 +2,7 @@
 
 Version 1 is `{"format": "tfrio-features", "version": 1, "features": {key: spec}}`. A spec, or a
 partition, is an object whose "type" is its class and whose other members are its constructor's
-arguments. A dtype is its name, or NumPy's code if it is big-endian. A default value is
+arguments. A dtype is its name, or else its `descr` as in a .npy file. A default value is
 `{"shape": [...], "values": [...]}`, flat, with bytes in Base64 and "nan", "inf" or "-inf" for the
 floats that JSON lacks.
 """
@@ -126,7 +126,9 @@ def _spec_to_json(spec: Any) -> dict[str, Any]:
 
 def _value_to_json(value: Any) -> Any:
     if isinstance(value, np.dtype):
-        return value.str if value.byteorder == ">" else value.name
+        if value.names:
+            return np.lib.format.dtype_to_descr(value)
+        return value.name if value.isnative and value.isbuiltin else value.str
     if isinstance(value, type):
         return value.__name__
     if isinstance(value, np.ndarray):
@@ -164,7 +166,9 @@ def _spec_from_json(stored: Any, allowed: tuple[str, ...]) -> Any:
     return _class_named(stored["type"])(**arguments)
 
 
-def _dtype_from_json(name: str) -> Any:
+def _dtype_from_json(name: Any) -> Any:
+    if isinstance(name, list):
+        return np.lib.format.descr_to_dtype(name)
     if name == "bfloat16":
         return np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
     return _BYTES_TYPES.get(name) or np.dtype(name)

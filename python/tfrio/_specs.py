@@ -12,6 +12,9 @@ import numpy as np
 
 from ._dtypes import any_dtype, cast, dtype_code, is_bytes, list_dtype, shape_of
 
+# Pillow's modes that have a uint8 for each channel.
+IMAGE_CHANNELS = {"L": 1, "LA": 2, "RGB": 3, "RGBA": 4, "CMYK": 4, "YCbCr": 3, "HSV": 3}
+
 
 class Spec:
     """Compares by value, and prints as Python that makes it again."""
@@ -60,6 +63,10 @@ def _default(value: Any, dtype: Any, shape: tuple[Any, ...]) -> Any:
         raise type(error)(f"the default_value {value!r} does not fit: {error}") from None
     if array.size not in (1, math.prod(shape)):
         raise ValueError(f"a default_value of {array.size} values does not fit {list(shape)}")
+    if is_bytes(dtype):  # One form for each value, so that it prints, pickles and compares.
+        for place, item in np.ndenumerate(array):
+            data = item.encode() if isinstance(item, str) else bytes(item)
+            array[place] = data.decode() if dtype is str else data
     array = array.reshape(() if array.size == 1 else shape)
     array.flags.writeable = False
     return array
@@ -286,10 +293,15 @@ class ImageFeature(Spec):
     mode: str | None = None
 
     def __post_init__(self) -> None:
-        if self.shape is not None:
-            self._set(shape=shape_of(self.shape, unknown=True))
-            if len(self.shape) != 3:
-                raise ValueError(f"an image's shape is [H, W, C], got {list(self.shape)}")
+        if self.mode is not None and self.mode not in IMAGE_CHANNELS:
+            raise ValueError(f"mode must be one of {', '.join(IMAGE_CHANNELS)}; got {self.mode!r}")
+        if self.shape is None:
+            return
+        self._set(shape=shape_of(self.shape, unknown=True))
+        if len(self.shape) != 3:
+            raise ValueError(f"an image's shape is [H, W, C], got {list(self.shape)}")
+        if self.mode and self.shape[2] not in (None, IMAGE_CHANNELS[self.mode]):
+            raise ValueError(f"mode {self.mode!r} does not have {self.shape[2]} channels")
 
 
 Encoded = TensorFeature | RawFeature | ImageFeature
