@@ -228,7 +228,8 @@ def _lower(key: str, spec: Any, column: Any) -> list[Lowered]:
     if isinstance(spec, specs.RaggedFeature | specs.SparseFeature):
         is_sparse = isinstance(spec, specs.SparseFeature)
         lists = sparse_lists(spec, column) if is_sparse else ragged_lists(key, spec, column)
-        return [Lowered(name, _core.Rule(dtype), *rows) for name, dtype, *rows in lists]
+        present = getattr(column, "_present", None)
+        return [Lowered(name, _core.Rule(t), values, at, present) for name, t, values, at in lists]
     return [Lowered(key, _BYTES, _encode_each(spec, column))]
 
 

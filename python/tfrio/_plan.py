@@ -80,7 +80,7 @@ class Plan:
                 spec = spec.spec
             if isinstance(spec, specs.ImageFeature):
                 self.images[name] = key, spec
-            elif packed:
+            elif packed and not isinstance(spec, specs.TensorFeature):  # It would lose its shape.
                 feature = feature._replace(bytes_as="packed")
             elif feature.bytes_as == "memoryview" and not views:
                 feature = feature._replace(bytes_as="bytes")
