@@ -34,6 +34,40 @@ class Prefetcher {
   size_t ahead_ = 0;
 };
 
+// While a batch is decoded, fetches the part of the file that this thread will probably scan next.
+// Waiting for memory and for page faults then overlaps other work, and holds up no other thread.
+class LookAhead {
+ public:
+  LookAhead(const Records& records, size_t lead) {
+    const Extent scanned = records.scanned;
+    if (scanned.size == 0 || scanned.size > kMostBytes) return;
+    const LocalFile& file = *records.files.back().file;
+    const uint64_t from = std::min(scanned.offset + lead * scanned.size, file.size());
+    next_ = untouched_ = file.mapping() + from;
+    end_ = next_ + std::min(scanned.size, file.size() - from);
+  }
+
+  void advance(size_t bytes) {
+    owed_ += bytes;
+    if (next_ >= untouched_ && next_ < end_) {  // A prefetch does not map a page.
+      static_cast<void>(*static_cast<const volatile uint8_t*>(next_));
+      untouched_ = next_ + kFaultBytes;
+    }
+    for (; owed_ >= 2 * kCacheLine && next_ < end_;
+         owed_ -= 2 * kCacheLine, next_ += 2 * kCacheLine) {
+      __builtin_prefetch(next_, 0, 2);
+      __builtin_prefetch(next_ + kCacheLine, 0, 2);
+    }
+  }
+
+ private:
+  static constexpr size_t kMostBytes = 2 << 20;
+  static constexpr size_t kFaultBytes = 4 << 10;
+
+  const uint8_t *next_ = nullptr, *end_ = nullptr, *untouched_ = nullptr;
+  size_t owed_ = 0;
+};
+
 Fault misplaced(const Record& record) {
   const Header header = Header::at(record.payload.data - kHeaderBytes);
   if (!header.sound()) return bad_header();
@@ -60,12 +94,15 @@ void end_at(Records& records, Fault& fault) {
 }
 
 // Moves the sound records to the front, so that a decoder's row is also a place in `records`.
-void check_and_add(Records& records, Decoder* decoder, const ReadOptions& options) {
+void check_and_add(Job& job, Decoder* decoder, const ReadOptions& options) {
+  Records& records = job.records;
+  LookAhead look_ahead(records, job.lead);
   Prefetcher prefetcher(records);
   const bool indexed = !records.headers_checked;
   size_t kept = 0;
   for (const Record& record : records) {
     if (indexed) prefetcher.reach_past(record);
+    look_ahead.advance(record.payload.size + kFrameOverhead);
     const bool placed = !indexed || header_matches(record);
     if (TFRIO_LIKELY(placed && (!options.verify || payload_is_sound(record.payload)))) {
       records.begin()[kept++] = record;
@@ -88,7 +125,7 @@ void check_and_decode(Job& job, Decoder& decoder, const ReadOptions& options) {
       if (checked) {
         for (const Record& record : records) decoder.add(record.payload);
       } else {
-        check_and_add(records, &decoder, options);
+        check_and_add(job, &decoder, options);
       }
       job.batch = decoder.finish();
     } catch (Fault& fault) {
@@ -107,11 +144,12 @@ void run(Job& job, const std::shared_ptr<const Plan>& plan, const ReadOptions& o
       Decoder decoder(plan);
       check_and_decode(job, decoder, options);
     } else {
-      check_and_add(records, nullptr, options);
+      check_and_add(job, nullptr, options);
     }
     check_unchanged(records.files);
   } catch (Fault& changed) {  // It explains any other fault, and spoils all that was read.
-    job = {};
+    job.batch.reset();
+    records = {};
     records.error = std::move(changed);
   }
   std::stable_sort(records.losses.begin(), records.losses.end(),

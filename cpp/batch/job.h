@@ -7,8 +7,13 @@
 namespace tfrio {
 
 struct Job {
+  ~Job() {
+    if (records.scanned.size) records.files.back().file->release_behind(records.scanned);
+  }
+
   Records records;
   std::optional<Batch> batch;
+  size_t lead = 1;   // in order: how many batches further on this thread's next one will be
   size_t found = 0;  // records, before damaged ones were left out
 };
 

@@ -167,6 +167,7 @@ class Pipeline::State {
     lock.unlock();
     try {
       task.job->records = find_records();
+      task.job->lead = options_.threads;
       run(*task.job, plan_, options_.read);
     } catch (...) {
       task.failure = std::current_exception();

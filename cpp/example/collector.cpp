@@ -40,7 +40,8 @@ void Collected::begin(const Field& field, size_t absent, size_t records) {
     zeros(splits, field.in_lists ? 8 : known, expected);
     zeros(present, absent, records);
   } else if (!field.in_lists) {
-    values.reserve(byte_count(byte_count(records, field.count), info(dtype).size));
+    constexpr size_t kSlack = 4;  // for usual::decode_scalar
+    values.reserve(byte_count(byte_count(records, field.count), info(dtype).size) + kSlack);
   }
 }
 

@@ -143,10 +143,10 @@ __attribute__((noinline)) const uint8_t* Decoder::read_usual_entries(const uint8
     if (slot.direct && feature_size > 4 &&
         usual::load_after_key(next - size) == usual::after_key(slot.direct_kind, size)) {
       uint8_t* const out = slot.direct + (mark - 1) * slot.direct_size;
-      const bool floats = slot.direct_kind == Kind::floats;
-      if (floats && size == slot.direct_size) usual::copy_floats(next - size, size, out);
-      if (TFRIO_LIKELY(floats ? size == slot.direct_size
-                              : size <= 8 && usual::decode_one_int(next, size, out))) {
+      const bool many = slot.direct_size + (slot.direct_kind == Kind::floats) > 8;
+      if (many && size == slot.direct_size) usual::copy_floats(next - size, size, out);
+      if (TFRIO_LIKELY(many ? size == slot.direct_size
+                            : usual::decode_scalar(slot.direct_kind, next, size, out))) {
         slot.written = mark;
         ++written;
         continue;

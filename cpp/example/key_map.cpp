@@ -4,7 +4,7 @@ namespace tfrio {
 
 void KeyMap::insert(std::string_view key, uint32_t value) {
   keys_.emplace_back(key, value);
-  if (4 * keys_.size() <= buckets_.size()) {
+  if ((keys_.size() <= 64 ? 8 : 4) * keys_.size() <= buckets_.size()) {
     place(keys_.size() - 1);
   } else {
     --shift_;

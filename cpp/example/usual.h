@@ -45,4 +45,18 @@ TFRIO_INLINE bool decode_one_int(const uint8_t* end, size_t size, uint8_t* out) 
   return true;
 }
 
+// The same for one float or one varint, with no branch on which: where keys come in any order, that
+// could not be predicted. It stores eight bytes even for a float.
+TFRIO_INLINE bool decode_scalar(Kind kind, const uint8_t* end, size_t size, uint8_t* out) {
+  const uint64_t if_int = -static_cast<uint64_t>(kind == Kind::ints);
+  const size_t unused = -8 * size & 63;
+  const uint64_t word = load<uint64_t>(end - 8), bytes = word >> unused;
+  const uint64_t bad_int =
+      ((word ^ varint::kContinuationBits >> 8) & varint::kContinuationBits << unused) |
+      (size - 1) >> 3;
+  if ((bad_int & if_int) | ((size ^ 4) & ~if_int)) return false;
+  store(out, (varint::squeeze(bytes) & if_int) | (bytes & ~if_int));
+  return true;
+}
+
 }  // namespace tfrio::usual

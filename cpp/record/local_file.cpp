@@ -138,6 +138,14 @@ Descriptor LocalFile::reopen() const {
   return Descriptor(number);
 }
 
+void LocalFile::release_behind(Extent done) const {
+  constexpr uint64_t kStride = 8 << 20;  // Each call interrupts the other threads.
+  const uint64_t from = done.offset / kStride * kStride;
+  const uint64_t to = std::min(done.offset + done.size, size()) / kStride * kStride;
+  if (mapping_ && to > from)
+    madvise(const_cast<uint8_t*>(mapping_) + from, to - from, MADV_DONTNEED);
+}
+
 bool LocalFile::absorb_bus_error(const void* address) const {
   const size_t offset =
       reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_);

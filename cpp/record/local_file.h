@@ -50,6 +50,9 @@ class LocalFile {
   Descriptor reopen() const;
   // Throws unless what was read so far is the data that was opened. Appending is no change.
   void check_unchanged() const;
+  // Gives back the pages behind a reader that has passed `done`, so that the process does not grow
+  // with the file. They stay in the page cache, and can still be read.
+  void release_behind(Extent done) const;
   // For the SIGBUS handler: if `address` is in the mapping, makes it readable and the file bad.
   bool absorb_bus_error(const void* address) const;
 

@@ -30,6 +30,8 @@ struct Records {
   Buffer items;                                     // of Record
   std::vector<std::shared_ptr<const void>> owners;  // with `files`, these keep the payloads alive
   std::vector<OpenFile> files;
+  // Of the last of `files`, when read in order: the part that was scanned.
+  Extent scanned{0, 0};
   bool headers_checked = true;  // false where an index gave the places
   std::vector<Fault> losses;    // what was passed over
   std::optional<Fault> error;   // what ends the reading after `items`

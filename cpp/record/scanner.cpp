@@ -72,6 +72,10 @@ size_t Scanner::take_whole_frames(Records& out, size_t most, size_t most_bytes) 
   out.truncate(before + count);
   if (count == 0) return 0;
   hold_front(out);
+  if (piece.mapped) {
+    if (out.scanned.size == 0) out.scanned.offset = offset;
+    out.scanned.size = offset + at - out.scanned.offset;
+  }
   number_ += count;
   advance(at);
   return count;
@@ -255,6 +259,7 @@ void Scanner::hold_front(Records& out) const {
   if (piece.mapped) {
     if (out.files.empty() || out.files.back().file != piece.mapped) {
       out.files.push_back({piece.mapped, static_cast<int64_t>(piece.file)});
+      out.scanned = {0, 0};
     }
   } else if (out.owners.empty() || out.owners.back() != piece.block.owner) {
     out.owners.push_back(piece.block.owner);
