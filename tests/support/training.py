@@ -1,9 +1,11 @@
 """Sources and transforms for the loader's tests. Spawned workers import them from here."""
 
+import io
 import threading
 import time
 
 import numpy as np
+from PIL import Image
 
 import tfrio
 
@@ -22,6 +24,10 @@ EVERY_KIND = {
     "cells": tfrio.SparseFeature(["row", "col"], "weight", np.float32, [4, 5]),
     "tensor": tfrio.TensorFeature(),
     "raw": tfrio.RawFeature(np.uint8),
+    "image": tfrio.ImageFeature(),
+    "clips": tfrio.RepeatedFeature(tfrio.TensorFeature()),
+    "chunks": tfrio.RepeatedFeature(tfrio.RawFeature(np.uint8)),
+    "frames": tfrio.RepeatedFeature(tfrio.RawFeature(np.uint8, [2])),
     "steps": tfrio.FeatureList(tfrio.VarLenFeature(np.int64)),
 }
 PADDED = {**EVERY_KIND, "padded": tfrio.FixedLenSequenceFeature([], np.int64, True, -1)}
@@ -55,6 +61,12 @@ def write_ids(folder, *counts, first=0):
     return paths
 
 
+def png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return file.getvalue()
+
+
 def write_every_kind(path, ids):
     with tfrio.ExampleWriter(path) as writer:
         for n in ids:
@@ -71,6 +83,10 @@ def write_every_kind(path, ids):
                 "weight": np.full(n % 3, n + 0.5),
                 "tensor": tfrio.serialize_tensor(np.full((1 + n % 2, 2), n, np.float64)),
                 "raw": bytes(range(n % 5)),
+                "image": png(np.full((1 + n % 2, 2, 3), n, np.uint8)),
+                "clips": [tfrio.serialize_tensor(np.arange(k)) for k in range(1 + n % 3)],
+                "chunks": [bytes(k) for k in range(1 + n % 3)],
+                "frames": [bytes([n, k]) for k in range(1 + n % 3)],
                 "padded": np.arange(n % 7),
             }
             writer.write(values, {"steps": [[n] * (step + 1) for step in range(1 + n % 2)]})
@@ -90,7 +106,7 @@ def plain(batch):
     if isinstance(batch, list | tuple):
         return [plain(value) for value in batch]
     if hasattr(batch, "dtype"):
-        return [str(batch.dtype), list(batch.shape), batch.tolist()]
+        return [str(batch.dtype), list(batch.shape), plain(batch.tolist())]
     return batch
 
 

@@ -23,7 +23,13 @@ from support.training import (
 )
 from tfrio.torch import TFRecordDataset, collate, to_torch
 
-SPECS = {"spec": EVERY_KIND, "padded": PADDED, "keys": ["id", "tags", "words"], "none": None}
+SPECS = {
+    "spec": EVERY_KIND,
+    "one read": {key: spec for key, spec in EVERY_KIND.items() if key != "clips"},
+    "padded": PADDED,
+    "keys": ["id", "tags", "words"],
+    "none": None,
+}
 FIXED = {**FEATURES, "name": EVERY_KIND["name"]}
 
 

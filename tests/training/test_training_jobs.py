@@ -81,6 +81,35 @@ def test_the_conv2d_example_learns(capsys):
     assert losses[-1] < losses[0] / 4
 
 
+INTERRUPTED = """
+import multiprocessing, signal, time, tfrio.torch
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+loader = tfrio.torch.DataLoader(range(64), 4, repeat=True, num_workers=2, persistent_workers=True)
+try:
+    for step, batch in enumerate(loader):
+        if step == 5:
+            print("running", flush=True)
+            while True:
+                time.sleep(0.01)
+except KeyboardInterrupt:
+    for worker in multiprocessing.active_children():
+        worker.join()
+live = iter(loader)
+print(next(live).tolist())
+"""
+
+
+def test_after_ctrl_c_workers_start_again_and_exit_with_a_live_iterator_is_clean():
+    command = [sys.executable, "-W", "ignore", "-c", INTERRUPTED]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as job:
+        assert job.stdout.readline() == "running\n"
+        os.killpg(job.pid, signal.SIGINT)  # As a terminal does: the workers get it too.
+        assert finish(job) == "[0, 1, 2, 3]\n"
+    assert job.returncode == 0
+
+
 def run_python(code, folder, **environment):
     write_ids(folder, 25, 35)
     done = subprocess.run(

@@ -11,7 +11,13 @@ from .._arrays import Int64s
 from .._errors import TFRecordError
 from .._loader.sources import Source
 from .._readers import ExampleReader
-from .._specs import FixedLenSequenceFeature
+from .._specs import (
+    FeatureList,
+    FixedLenSequenceFeature,
+    ImageFeature,
+    RepeatedFeature,
+    TensorFeature,
+)
 from .._threads import ReadAhead
 from .records import RAGGED, Record, Records, layouts_of, make_record, split
 
@@ -70,9 +76,9 @@ class TFRecordDataset(torch.utils.data.Dataset[Any]):
         return records if self.transform is None else [self._transformed(r) for r in records]
 
     def _batches_split_exactly(self) -> bool:
-        """Padding hides a sequence's length, and a batch with no spec which keys a record has."""
+        """With no spec, a batch hides which keys a record has."""
         if isinstance(self._features, Mapping):
-            return not any(isinstance(s, FixedLenSequenceFeature) for s in self._features.values())
+            return all(map(_splits_exactly, self._features.values()))
         return self._features is not None
 
     def _one_by_one(self, indices: Sequence[int]) -> Iterator[Any]:
@@ -115,6 +121,13 @@ class TFRecordDataset(torch.utils.data.Dataset[Any]):
 
     def _as_source(self) -> Source:
         return Items(self, as_lists=True)
+
+
+def _splits_exactly(spec: Any) -> bool:
+    """Padding hides a sequence's length, and a record's list of arrays is no list in a batch."""
+    if isinstance(spec, RepeatedFeature | FeatureList):
+        return not isinstance(spec.spec, TensorFeature | ImageFeature | RepeatedFeature)
+    return not isinstance(spec, FixedLenSequenceFeature)
 
 
 class Items(Source):

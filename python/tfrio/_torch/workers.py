@@ -79,6 +79,9 @@ class Workers:
 
     def map(self, make_tasks: Callable[[], Iterator[Any]]) -> Batches:
         self._tasks.make = make_tasks
+        # Ctrl-C in the body of a loop ends persistent workers, unseen by the loader.
+        if not all(worker.is_alive() for worker in getattr(self._loader._iterator, "_workers", ())):
+            self.close()
         batches = iter(self._loader)
         try:
             yield from batches
