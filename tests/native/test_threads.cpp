@@ -1,0 +1,204 @@
+// The threaded core, for ThreadSanitizer. Each record holds its own number, so order is checked.
+#include <thread>
+
+#include "batch/pipeline.h"
+#include "example/encoder.h"
+#include "files.h"
+#include "index/keys.h"
+
+namespace tfrio::testing {
+namespace {
+
+constexpr int64_t kRecords = 9000;  // an index of three blocks
+constexpr size_t kThreads = 4;
+
+std::string numbered_frames() {
+  int64_t number = 0;
+  SourceColumn column;
+  column.key = "n";
+  column.kind = Kind::ints;
+  column.dtype = DType::int64;
+  column.values = reinterpret_cast<const uint8_t*>(&number);
+  column.row_size = 1;
+  Buffer frames;
+  for (Encoder encoder; number < kRecords; ++number) encoder.encode({column}, 0, frames);
+  return std::string(frames.span().text());
+}
+
+std::shared_ptr<const Plan> plan_of_numbers(bool discover) {
+  if (discover) return std::make_shared<Plan>(std::vector<Feature>(), true);
+  Feature feature;
+  feature.form = Form::fixed;
+  feature.shape.emplace();
+  feature.fields.push_back({"n", false, DType::int64, 1, true, false, {}});
+  return std::make_shared<Plan>(std::vector{feature}, false);
+}
+
+PipelineOptions sample_options(Random& random) {
+  PipelineOptions options;
+  options.batch_size = random.pick({7, 64, 500});
+  options.threads = 2 + random.below(kThreads - 1);
+  options.prefetch = 1 + random.below(8);
+  if (random.one_in(3)) options.loose_bytes = 1000;
+  return options;
+}
+
+// Takes what a pipeline makes, as the Python readers do.
+struct Consumer {
+  Pipeline& pipeline;
+  std::vector<int64_t> numbers = {};
+  size_t losses = 0;
+  std::optional<Fault> error = {};
+
+  bool take() {
+    const std::unique_ptr<Job> job = error ? nullptr : pipeline.next();
+    if (!job) return false;
+    for (size_t row = 0; row < job->records.size(); ++row) {
+      numbers.push_back(job->batch->columns.at(0).values.buffer.data<int64_t>()[row]);
+      CHECK(job->records.begin()[row].number == static_cast<uint64_t>(numbers.back()));
+    }
+    losses += job->records.losses.size();
+    error = job->records.error;
+    return true;
+  }
+  template <class Input>
+  void feed(Input input) {
+    while (!pipeline.hungry() && take()) continue;
+    pipeline.push(std::move(input));
+  }
+  void feed_in_pieces(Random& random, std::string_view bytes, uint64_t file) {
+    for (size_t size; !bytes.empty(); bytes.remove_prefix(size)) {
+      size = std::min<size_t>(bytes.size(), random.number(14));
+      const Block block = Block::copy_of(span_of(bytes.substr(0, size)));
+      feed(Piece{file, block, nullptr, size == bytes.size(), {}});
+    }
+  }
+  void finish() {
+    pipeline.finish();
+    while (take()) continue;
+  }
+};
+
+struct Data {
+  const std::string frames = numbered_frames();
+  const MemoryFile stored{span_of(frames)};
+  const std::shared_ptr<const LocalFile> mapped = stored.open(true), unmapped = stored.open(false);
+  const Offsets offsets = Offsets::scan(mapped, kLongestPayload, [] {});
+  const std::shared_ptr<const Plan> plans[2] = {plan_of_numbers(false), plan_of_numbers(true)};
+
+  Piece whole(uint64_t file) const {
+    return {file, {{mapped->mapping(), mapped->size()}, mapped}, mapped, true, {}};
+  }
+  // A table whose blocks are still to be checked.
+  std::shared_ptr<const Offsets> fresh_offsets() const {
+    return std::make_shared<Offsets>(Table(kOffsetsMagic, Block::copy_of(offsets.table().image())));
+  }
+  Catalog catalog(const std::shared_ptr<const Offsets>& shared) const {
+    Catalog made({kRecords, kRecords});
+    made.attach(0, shared, mapped);
+    made.attach(1, shared, unmapped);
+    return made;
+  }
+};
+
+template <class Work>
+void on_threads(Random& random, Work&& work) {
+  std::vector<std::thread> threads;
+  for (size_t i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&, own = Random(random.next())]() mutable { work(own); });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+void test_pieces_arrive_in_order(const Data& data, Random& random) {
+  Pipeline pipeline(data.plans[random.below(2)], sample_options(random));
+  Consumer consumer{pipeline};
+  consumer.feed_in_pieces(random, data.frames, 0);
+  consumer.feed(data.whole(1));
+  consumer.finish();
+  CHECK(!consumer.error && consumer.losses == 0 && consumer.numbers.size() == 2 * kRecords);
+  for (int64_t i = 0; i < 2 * kRecords; ++i) CHECK(consumer.numbers[i] == i % kRecords);
+}
+
+void test_damage_is_met_in_order(const Data& data, Random& random) {
+  const int64_t bad = random.below(kRecords);
+  std::string frames = data.frames;
+  frames[data.offsets.frame(bad).offset + kHeaderBytes] ^= 1;
+  for (OnError on_error : {OnError::raise, OnError::skip}) {
+    PipelineOptions options = sample_options(random);
+    options.read.on_error = on_error;
+    Pipeline pipeline(data.plans[0], options);
+    Consumer consumer{pipeline};
+    consumer.feed_in_pieces(random, frames, 0);
+    consumer.finish();
+    const bool raises = on_error == OnError::raise;
+    CHECK(raises ? consumer.error.value().record == bad : !consumer.error && consumer.losses == 1);
+    const int64_t count = consumer.numbers.size();
+    CHECK(count == (raises ? bad : kRecords - 1));
+    for (int64_t i = 0; i < count; ++i) CHECK(consumer.numbers[i] == i + (i >= bad));
+  }
+}
+
+void test_pipelines_share_a_plan_files_and_an_index(const Data& data, Random& shared_random) {
+  const auto offsets = data.fresh_offsets();
+  on_threads(shared_random, [&](Random& random) {
+    Catalog catalog = data.catalog(offsets);
+    Pipeline pipeline(data.plans[random.below(2)], sample_options(random));
+    Consumer consumer{pipeline};
+    std::vector<int64_t> expected;
+    for (int batch = 0; batch < 20; ++batch) {
+      std::vector<int64_t> numbers(random.below(50));
+      for (int64_t& n : numbers) expected.push_back((n = random.below(2 * kRecords)) % kRecords);
+      consumer.feed(catalog.select(numbers.data(), numbers.size()));
+    }
+    consumer.finish();
+    CHECK(!consumer.error && consumer.numbers == expected);
+  });
+}
+
+void test_a_job_outlives_a_busy_pipeline(const Data& data, Random& random) {
+  for (size_t taken = 0; taken < 4; ++taken) {
+    std::unique_ptr<Job> job;
+    {
+      Pipeline pipeline(plan_of_numbers(false), sample_options(random));
+      pipeline.push(Piece{0, Block::copy_of(span_of(data.frames)), nullptr, true, {}});
+      for (size_t i = 0; i < taken; ++i) job = pipeline.next();
+    }
+    CHECK(taken == 0 || payload_is_sound(job->records.begin()->payload));
+  }
+}
+
+void test_threads_share_a_key_table(Random& shared_random) {
+  KeysBuilder builder;
+  for (int64_t number = 0; number < kRecords; ++number) {
+    builder.add(span_of(bytes_of(number)), number);
+  }
+  const MemoryFile stored(builder.finish({}, "n").image());
+  const Table keys = Table::open(kKeysMagic, stored.path(), true);
+  CHECK(keys.mapped() != nullptr);
+  on_threads(shared_random, [&](Random& random) {
+    for (int i = 0; i < 50; ++i) {
+      const int64_t number = random.below(kRecords);
+      std::vector<int64_t> found;
+      find_candidates(keys, span_of(bytes_of(number)), 0, found);
+      CHECK(found == std::vector{number});
+    }
+  });
+}
+
+}  // namespace
+}  // namespace tfrio::testing
+
+int main() {
+  using namespace tfrio::testing;
+  const Data data;
+  for (int seed = 0; seed < 8; ++seed) {
+    Random random(seed);
+    test_pieces_arrive_in_order(data, random);
+    test_damage_is_met_in_order(data, random);
+    test_pipelines_share_a_plan_files_and_an_index(data, random);
+    test_a_job_outlives_a_busy_pipeline(data, random);
+    test_threads_share_a_key_table(random);
+  }
+  std::puts("threads: passed");
+}
