@@ -11,16 +11,25 @@ from ._sources import Options, SeekableObject, Source
 from ._urls import is_url
 
 
+class Retyped(Exception):
+    """A late row needed a wider type. The types are now final: read the input again."""
+
+
 def input_sources(paths: Any, storage_options: Options = None) -> list[Source]:
-    """As `expand`, but a local glob also matches what a reader passes over, such as `*.csv`."""
+    """As `expand`, but a local glob may also be one that readers find empty, such as `*.csv`."""
     import glob
 
     sources = []
     for path in paths if isinstance(paths, (list, tuple)) and paths else [paths]:
-        matches = []
-        if isinstance(path, (str, os.PathLike)) and not is_url(path) and not os.path.exists(path):
-            matches = sorted(glob.glob(os.fspath(path), recursive=True))
-        sources += expand(matches or path, storage_options)
+        try:
+            sources += expand(path, storage_options)
+        except FileNotFoundError:
+            if is_url(path) or not isinstance(path, (str, os.PathLike)):
+                raise
+            matches = sorted(filter(os.path.isfile, glob.glob(os.fspath(path), recursive=True)))
+            if not matches:
+                raise
+            sources += expand(matches)
     return sources
 
 

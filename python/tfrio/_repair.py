@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Callable
 from typing import Any
 
 from ._errors import CorruptRecordError
@@ -16,7 +17,12 @@ from ._writers import RecordWriter
 
 
 def repair(
-    src: Any, dst: Any, *, overwrite: bool = False, on_error: str = "salvage"
+    src: Any,
+    dst: Any,
+    *,
+    overwrite: bool = False,
+    on_error: str = "salvage",
+    advance: Callable[[int], object] = int,
 ) -> tuple[int, list[Loss]]:
     """Write the sound records of `src` to `dst`. Returns their number, and all that was lost."""
     files = Files.at(src, Settings(on_error=on_error))
@@ -29,6 +35,7 @@ def repair(
             if job.error is not None:
                 raise files.error(job.error)
             records += len(job)
+            advance(len(job))
             losses += [loss_of(fault, source.name) for fault in job.losses]
             writer._write_frames([job.frames()])
         if losses and not records:

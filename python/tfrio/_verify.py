@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ._faults import Loss, loss_of, public_error
 from ._files import Files, Settings
 from ._sources import Source
 from ._streaming import jobs_in_order
 
 
-def verify_file(source: Source, threads: int = 1) -> tuple[int, list[Loss]]:
+def verify_file(
+    source: Source, threads: int = 1, advance: Callable[[int], object] = int
+) -> tuple[int, list[Loss]]:
     """The number of sound records, and every fault. It looks on past broken framing."""
     files = Files([source], Settings(on_error="salvage"))
     records, losses = 0, []
@@ -16,5 +20,6 @@ def verify_file(source: Source, threads: int = 1) -> tuple[int, list[Loss]]:
         if job.error is not None:
             raise public_error(job.error, source.name)
         records += len(job)
+        advance(len(job))
         losses += [loss_of(fault, source.name) for fault in job.losses]
     return records, losses

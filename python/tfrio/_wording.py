@@ -1,4 +1,4 @@
-"""Numbers in messages."""
+"""Numbers and foreign text in messages."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -11,3 +11,10 @@ def byte_size(size: float) -> str:
             return f"{size:.{0 if unit == 'B' else 1}f} {unit}"
         size /= 1000
     return f"{size:.1f} TB"
+
+
+def plain(text: str) -> str:
+    """`text` with control characters escaped, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from ._extras import require
 from ._groups import Groups, check_groups, regroup, stack
+from ._inputs import Retyped
 from ._text.options import Options
 
 if TYPE_CHECKING:
@@ -76,8 +77,6 @@ def read_table(
         storage_options=storage_options,
     )
     table = _open(path, options, groups or {})
-    from ._text.table import Retyped
-
     try:
         batches = list(table.batches())
     except Retyped:

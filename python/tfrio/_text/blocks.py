@@ -12,7 +12,7 @@ import numpy as np
 
 from .._compression import StreamDamage, inflate
 from .._errors import ParseError
-from .._sources import Source
+from .._sources import Chunks, Source
 from .options import Options, fault
 
 BLOCK_BYTES = 1 << 21
@@ -42,7 +42,7 @@ class Block(NamedTuple):
     line: int  # The number of its first line, from 1.
 
 
-def inflated(source: Source) -> Iterator[bytes]:
+def inflated(source: Source) -> Chunks:
     if source.read_range(0, 3) != b"\x1f\x8b\x08":
         yield from source.chunks()
         return
@@ -108,7 +108,7 @@ def _check_utf8(block: Block, path: str, options: Options) -> None:
 
 
 def _utf8(source: Source, options: Options) -> Iterator[bytes]:
-    chunks = inflated(source)
+    chunks: Iterator[bytes] = inflated(source)
     head = _at_least(chunks, 1 << 12)
     encoding = options.encoding or _encoding(head)
     if encoding == "utf-8":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from .._arrow.buffers import to_arrow
 from .._wording import counted
 from .blocks import Block
 from .layout import Layout
@@ -22,15 +22,6 @@ from .rows import Row
 
 def offsets_of(cells: pa.StringArray) -> npt.NDArray[np.int32]:
     return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
-
-
-def from_numpy(values: npt.NDArray[Any]) -> pa.Array:
-    """As `pyarrow.array`, which would import pandas."""
-    if values.dtype == bool:
-        kind, data = pa.bool_(), np.packbits(values, bitorder="little")
-    else:
-        kind, data = pa.from_numpy_dtype(values.dtype), np.ascontiguousarray(values)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
 
 
 def split(block: Block, layout: Layout) -> list[pa.StringArray]:
@@ -44,7 +35,7 @@ def split(block: Block, layout: Layout) -> list[pa.StringArray]:
         filled |= np.diff(offsets_of(column)) > 0
         if filled.all():
             return columns
-    return [column.filter(from_numpy(filled)) for column in columns]
+    return [column.filter(to_arrow(filled)) for column in columns]
 
 
 def data_rows(block: Block, layout: Layout) -> Iterator[Row]:

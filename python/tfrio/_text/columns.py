@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._arrow.buffers import validity
 from . import spellings
-from .cells import from_numpy, offsets_of
+from .cells import offsets_of
 from .options import Options, shown
 
 
@@ -94,7 +95,7 @@ def _plain_numbers(
         if (data[offsets[0] : offsets[-1]] == ord(".")).any():
             return None
         data = np.where(data == ord(","), np.uint8(ord(".")), data)
-    valid = None if lengths.all() else from_numpy(lengths > 0).buffers()[1]
+    valid = validity(lengths > 0)
     cells = pa.StringArray.from_buffers(
         len(cells), pa.py_buffer(offsets), pa.py_buffer(data), valid
     )

@@ -175,9 +175,9 @@ class Layout:
                 raise fault(
                     self.path,
                     last.line,
-                    f"{shown(last.text)} has {counted(len(last.cells), 'cell')}, and the rows below have "
-                    f"{self.width}; drop it with {spell('skip_lines', [last.line])} and give "
-                    f"{spell('names')}, or set the {spell('delimiter')}",
+                    f"{shown(last.text)} has {counted(len(last.cells), 'cell')}, and the rows "
+                    f"below have {self.width}; drop it with {spell('skip_lines', [last.line])} "
+                    f"and give {spell('names')}, or set the {spell('delimiter')}",
                 )
         if self._words(first) or self._is_numbered_header(first, rows):
             raise fault(

@@ -12,7 +12,7 @@ from .._errors import ParseError
 
 WHITESPACE = " "  # As a delimiter: any run of spaces and tabs.
 
-_FLAGS = {"dtypes": "--type", "defaults": "--default"}
+_FLAGS = {"dtypes": "--type", "defaults": "--default", "groups": "--group"}
 
 
 @dataclass

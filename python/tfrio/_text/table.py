@@ -6,14 +6,14 @@ import contextlib
 import numbers
 import re
 import warnings
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .._errors import ParseError
-from .._inputs import repeatable_sources
+from .._inputs import Retyped, repeatable_sources
 from .._sources import Source
 from .._threads import ReadAhead, thread_count
 from . import cells
@@ -23,10 +23,6 @@ from .layout import Layout
 from .options import Options, fault, shown
 
 _TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
-
-
-class Retyped(Exception):
-    """A late row needed a wider type. The types are now final: read the table again."""
 
 
 class _File:
@@ -57,18 +53,25 @@ class Table:
     """The types start as the first block needs them, and widen if a later one needs more.
 
     With `needs_values`, an empty cell among numbers must have a default. Otherwise it is null.
+    `only` names the columns to read, if not all.
     """
 
-    def __init__(self, paths: Any, options: Options, needs_values: bool = False) -> None:
+    def __init__(
+        self,
+        paths: Any,
+        options: Options,
+        needs_values: bool = False,
+        only: Collection[str] | None = None,
+    ) -> None:
         self._options = options
         self._needs_values = needs_values
         sources = repeatable_sources(paths, options.storage_options)
         self._files = [_File(source, options) for source in sources]
         layout = self._files[0].layout
         self.notes = dict.fromkeys(layout.notes)
-        self._names = layout.names
+        self.names = layout.names
         for file in self._files:
-            if odd := set(file.layout.names) ^ set(self._names):
+            if odd := set(file.layout.names) ^ set(self.names):
                 raise ParseError(
                     f"the columns differ from those of {layout.path}: only one of the two files "
                     f"has {shown(min(odd))}",
@@ -77,7 +80,9 @@ class Table:
         self._dtypes = {name: _dtype(name, dtype) for name, dtype in options.dtypes.items()}
         self._defaults = self._defaults_by_name(options.defaults)
         self._check_names("dtypes", self._dtypes)
-        self._kinds = {name: self._given_kind(name) for name in self._names}
+        self._kinds = {
+            name: self._given_kind(name) for name in self.names if only is None or name in only
+        }
         self._is_settled = False
         if head := next(self._files[0].blocks(), None):
             self._widen(self._decode((self._files[0], head)))
@@ -131,7 +136,8 @@ class Table:
     def _decode(self, part: tuple[_File, Block]) -> _Decoded:
         file, block = part
         layout, kinds, decimal = file.layout, self._kinds, file.decimal
-        strings = dict(zip(layout.names, cells.split(block, layout), strict=True))
+        named = zip(layout.names, cells.split(block, layout), strict=True)
+        strings = {name: column for name, column in named if name in kinds}
         delimiter = layout.splitter.delimiter
         if decimal is None and delimiter != "," and b"," in block.data:
             numeric = [column for name, column in strings.items() if kinds[name] != Kind.TEXT]
@@ -226,9 +232,9 @@ class Table:
         if isinstance(defaults, numbers.Real):
             return {None: defaults}
         if isinstance(defaults, Sequence) and not isinstance(defaults, str):
-            if len(defaults) != len(self._names):
-                raise ValueError(f"got {len(defaults)} defaults for {len(self._names)} columns")
-            defaults = dict(zip(self._names, defaults, strict=True))
+            if len(defaults) != len(self.names):
+                raise ValueError(f"got {len(defaults)} defaults for {len(self.names)} columns")
+            defaults = dict(zip(self.names, defaults, strict=True))
         if not isinstance(defaults, Mapping):
             raise TypeError(f"defaults must be a dict, a list or a number, got {defaults!r}")
         self._check_names("defaults", defaults)
@@ -236,10 +242,10 @@ class Table:
 
     def _check_names(self, option: str, given: Mapping[Any, Any]) -> None:
         for name in given:
-            if name not in self._names:
+            if name not in self.names:
                 raise ValueError(
                     f"{self._options.spell(option)} names the column {name!r}, but the columns "
-                    f"are {', '.join(map(shown, self._names[:50]))}"
+                    f"are {', '.join(map(shown, self.names[:50]))}"
                 )
 
     def _given_kind(self, name: str) -> Kind:

@@ -1,0 +1,52 @@
+"""Arguments and options that several subcommands share."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+import click
+
+_SIZE_PREFIXES = "kmgt"
+
+
+def opened(path: str) -> Any:
+    return sys.stdin.buffer if path == "-" else path
+
+
+def _paths(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[Any]:
+    return [opened(value) for value in values]
+
+
+def comma_list(ctx: click.Context, param: click.Parameter, value: str | None) -> list[str] | None:
+    return None if value is None else [name.strip() for name in value.split(",")]
+
+
+def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"expected {param.metavar}, got {value!r}")
+    return dict(value.split("=", 1) for value in values)
+
+
+def byte_count(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:
+    if value is None:
+        return None
+    found = re.fullmatch(rf"(\d+(?:\.\d+)?) ?(?:([{_SIZE_PREFIXES}])(i?))?b?", value.lower())
+    if not found or not float(found[1]):
+        raise click.BadParameter(f"expected a size such as 200MB or 1GiB, got {value!r}")
+    power = _SIZE_PREFIXES.index(found[2]) + 1 if found[2] else 0
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+paths = click.argument("paths", nargs=-1, required=True, callback=_paths)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+keys = click.option("--keys", metavar="A,B", callback=comma_list, help="Only these features.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace output that exists.")
+threads = click.option(
+    "--threads",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Files to work on at once.  [default: the cores, up to 8]",
+)

@@ -1,0 +1,216 @@
+"""The subcommands that check and look after files."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections import Counter
+from typing import Any
+
+import click
+
+from .._faults import Loss
+from .._passes import check_keys
+from .._paths import expand
+from .._threads import thread_count
+from .._wording import byte_size, counted, plain
+from . import arguments
+from .output import BAD_DATA, explain, print_fields, print_json, print_table, progress, say
+
+
+def _fault(loss: Loss) -> dict[str, Any]:
+    return {name: getattr(loss, name) for name in ("record", "offset", "bytes_lost", "cause")}
+
+
+def _print_fault(path: str, fault: dict[str, Any]) -> None:
+    place = ""
+    if fault["offset"] is not None:
+        lost = counted(fault["bytes_lost"], "byte")
+        place = f" record {fault['record']}, offset {fault['offset']}, {lost} lost:"
+    click.echo(f"{click.style(plain(path), fg='red')}:{place} {plain(fault['cause'])}")
+
+
+@click.command()
+@arguments.paths
+@arguments.threads
+@arguments.as_json
+def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
+    """Check every checksum of every file, and list each fault.
+
+    \b
+    Example:
+      tfrio verify data/ && echo sound
+    """
+    from .._passes import each_file
+    from .._verify import verify_file
+
+    sources = expand(paths)
+    threads_a_file = max(thread_count(threads) // len(sources), 1)
+    files: list[dict[str, Any]] = []
+    with progress("Verifying", f"records in {counted(len(sources), 'file')}") as advance:
+        results = each_file(sources, lambda s: verify_file(s, threads_a_file, advance), threads)
+        for source, found in results:
+            if isinstance(found, Exception):
+                nowhere = dict.fromkeys(("record", "offset", "bytes_lost"))
+                records, faults = 0, [{**nowhere, "cause": explain(found)}]
+            else:
+                records, faults = found[0], list(map(_fault, found[1]))
+            files.append({"path": source.name, "records": records, "faults": faults})
+    damaged = [file for file in files if file["faults"]]
+    sound = sum(file["records"] for file in files)
+    if as_json:
+        print_json({"ok": not damaged, "records": sound, "files": files})
+    elif damaged:
+        for file in damaged:
+            for fault in file["faults"]:
+                _print_fault(file["path"], fault)
+        click.echo(
+            f"{counted(sum(len(file['faults']) for file in damaged), 'fault')} in "
+            f"{len(damaged):,} of {counted(len(files), 'file')}; {counted(sound, 'sound record')}"
+            + (
+                "; tfrio repair saves those of a damaged file"
+                if any(f["records"] for f in damaged)
+                else ""
+            )
+        )
+    else:
+        click.echo(f"{counted(sound, 'record')} in {counted(len(files), 'file')}, all sound")
+    sys.exit(BAD_DATA if damaged else 0)
+
+
+@click.command()
+@arguments.paths
+@click.option("--key", help="Also index this feature's values, for ExampleReader.find.")
+@click.option(
+    "--format",
+    type=click.Choice(["binary", "text"]),
+    default="binary",
+    show_default=True,
+    help="Text is the form of DALI and the tfrecord package.",
+)
+@click.option("--directory", metavar="DIR", help="Save here, not in .tfrio/ beside the data.")
+@arguments.threads
+@arguments.as_json
+def index(paths: list[Any], as_json: bool, **options: Any) -> None:
+    """Save an index of each file, for random access without a scan.
+
+    Fresh indexes are kept, so a run that was stopped goes on where it was.
+
+    \b
+    Example:
+      tfrio index --key id 'data/train*'
+    """
+    from .._indexing import write_indexes
+
+    sources = expand(paths)
+    check_keys(sources, None if options["key"] is None else [options["key"]])
+    with progress("Indexing", "files", len(sources)) as advance, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "a file was not indexed")  # They are errors, below.
+        results = write_indexes(sources, progress=lambda _: advance(1), **options)
+    states = Counter(result.status for result in results)
+    records = sum(result.records or 0 for result in results)
+    if as_json:
+        files = [{**r._asdict(), "error": r.error and explain(r.error)} for r in results]
+        print_json({"records": records, "files": files})
+    elif done := [result for result in results if result.error is None]:
+        tally = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+        where = plain(done[0].index_path) + ", ..." * (len(done) > 1)
+        click.echo(
+            f"{counted(records, 'record')} in {counted(len(results), 'file')}: {tally} ({where})"
+        )
+    for result in results:
+        if result.error is not None:
+            say(explain(result.error), "error")
+    sys.exit(BAD_DATA if states["failed"] else 0)
+
+
+@click.command()
+@click.argument("src")
+@click.argument("dst")
+@click.option(
+    "--no-salvage",
+    is_flag=True,
+    help="Give up the rest of the file at broken framing. Otherwise the search for the next "
+    "record may find one that is embedded in a payload.",
+)
+@arguments.overwrite
+@arguments.as_json
+def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool) -> None:
+    """Copy the sound records of SRC to DST, and list what was lost.
+
+    SRC is never changed. The exit status is 0 once DST is written, even with losses.
+
+    \b
+    Example:
+      tfrio repair damaged.tfrecord saved.tfrecord
+    """
+    from .. import _repair
+    from .._urls import public
+
+    on_error = "skip" if no_salvage else "salvage"
+    with progress("Repairing", "records") as advance:
+        records, losses = _repair.repair(
+            arguments.opened(src), dst, overwrite=overwrite, on_error=on_error, advance=advance
+        )
+    lost = sum(loss.bytes_lost for loss in losses)
+    if as_json:
+        faults = list(map(_fault, losses))
+        return print_json(
+            {"path": public(dst), "records": records, "bytes_lost": lost, "faults": faults}
+        )
+    for loss in losses:
+        _print_fault(loss.path, _fault(loss))
+    outcome = f"lost {counted(lost, 'byte')} at {counted(len(losses), 'fault')}"
+    outcome = outcome if losses else "nothing was lost"
+    click.echo(f"wrote {counted(records, 'record')} to {plain(public(dst))}; {outcome}")
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option("--clear", is_flag=True, help="The same as the action clear.")
+@click.option("--directory", metavar="DIR", help="The cache_dir given to readers, if any.")
+@arguments.as_json
+def cache(action: str, clear: bool, directory: str | None, as_json: bool) -> None:
+    """Show or clear the local copies of compressed and remote files.
+
+    Clearing keeps the copies that a running program has open.
+
+    \b
+    Example:
+      tfrio cache clear
+    """
+    import time
+
+    from .._cache import Cache
+
+    store = Cache(directory)
+    removed = store.clear() if clear or action == "clear" else None
+    entries = store.entries()
+    size = sum(entry.size for entry in entries)
+    if as_json:
+        report = {"directory": store.directory, "bytes": size, "limit": store.limit}
+        listed = {"entries": entries, "removed": removed or []}
+        return print_json(report | {k: [e._asdict() for e in v] for k, v in listed.items()})
+    if removed is not None:
+        freed = byte_size(sum(entry.size for entry in removed))
+        kept = f"; kept {len(entries):,} in use" if entries else ""
+        return click.echo(f"removed {counted(len(removed), 'file')} ({freed}){kept}")
+    print_fields(
+        {
+            "directory": store.directory,
+            "holds": f"{counted(len(entries), 'file')}, {byte_size(size)}",
+            "default limit": byte_size(store.limit),
+        }
+    )
+    rows = [
+        [
+            entry.name,
+            "partial" if not entry.complete else "in use" if entry.in_use else "idle",
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used)),
+            byte_size(entry.size),
+        ]
+        for entry in entries
+    ]
+    if rows:
+        click.echo()
+        print_table(["copy of", "state", "last used", "size"], rows, left=3)

@@ -1,0 +1,104 @@
+"""What the command prints. Text from files passes through `plain`, and is never read as markup."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from .._wording import plain
+
+BAD_DATA = 1
+BAD_USAGE = 2
+
+# Set by Ctrl-C, so that work on other threads ends at its next report of progress.
+stopping = threading.Event()
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_QUIET_SECONDS = 0.3  # Work that ends sooner shows no progress bar.
+
+
+def say(message: str, label: str) -> None:
+    prefix = click.style(f"{label}:", fg=_COLOURS[label], bold=True)
+    with contextlib.suppress(BrokenPipeError):
+        # A progress bar swaps sys.stderr, to keep messages above itself.
+        click.echo(f"{prefix} {plain(message)}", file=sys.stderr)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def print_json(report: Any) -> None:
+    import json
+
+    click.echo(json.dumps(report, indent=2, allow_nan=False))
+
+
+def print_fields(fields: dict[str, str]) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        click.echo(f"{click.style(name.ljust(width), bold=True)}  {plain(value)}")
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
+    """The first `left` columns are aligned left, as are histograms; the others right."""
+    from rich.cells import cell_len
+
+    lines = [titles, *([plain(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        padded = []
+        for place, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+            gap = " " * (width - cell_len(cell))
+            is_left = place < left or titles[place] == "histogram"
+            padded.append(cell + gap if is_left else gap + cell)
+        line = "  ".join(padded).rstrip()
+        click.echo(click.style(line, bold=True) if cells is titles else line)
+
+
+def _check_stopping(amount: int) -> None:
+    if stopping.is_set():
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each amount done. The bar shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield _check_stopping
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    share = "{task.completed:,.0f}" + ("" if total is None else " of {task.total:,}")
+    bar = Progress(
+        title,
+        BarColumn(),
+        f"{share} {unit}",
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task(title, total=total)
+    timer = threading.Timer(_QUIET_SECONDS, bar.start)
+    timer.start()
+
+    def advance(amount: int) -> None:
+        _check_stopping(amount)
+        bar.advance(task, amount)
+
+    try:
+        yield advance
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,175 @@
+"""The subcommands that print records."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._passes import check_keys
+from .._wording import counted
+from . import arguments
+from .output import say
+
+if TYPE_CHECKING:
+    from .._contents import Contents
+    from .._sources import Source
+
+Numbered = Iterable[tuple[int, bytes]]
+
+
+def _printing(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--full", is_flag=True, help="Do not shorten long lists and texts."),
+        click.option(
+            "--json",
+            "--jsonl",
+            "as_json",
+            is_flag=True,
+            help="Print JSON Lines, which convert turns back into the same values.",
+        ),
+        arguments.keys,
+        arguments.paths,
+    ):
+        command = option(command)
+    return command
+
+
+_images = click.option(
+    "--images", metavar="DIR", type=click.Path(file_okay=False), help="Save the pictures here."
+)
+
+
+@click.command()
+@_printing
+@click.option("-n", "count", type=click.IntRange(0), default=5, help="How many.  [default: 5]")
+@_images
+@arguments.overwrite
+def head(paths: list[Any], count: int, **how: Any) -> None:
+    """Print the first records.
+
+    \b
+    Example:
+      tfrio head -n 3 --images pictures 'data/train*'
+    """
+    sources = _sources(paths, how["keys"])
+    _print(itertools.islice(_in_order(sources), count), **how)
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("number", metavar="N", type=int)
+@_printing
+@_images
+@arguments.overwrite
+def get(number: int, paths: list[Any], **how: Any) -> None:
+    """Print record N. They count from 0 over all the files, and -1 is the last.
+
+    \b
+    Example:
+      tfrio get 41 data/train@8
+    """
+    from .._inputs import spooled
+    from .._readers import RecordReader
+
+    with RecordReader([spooled(source) for source in _sources(paths, how["keys"])]) as reader:
+        try:
+            payload = reader[number]
+        except IndexError:
+            there = counted(reader._count(), "record")
+            raise ValueError(f"there is no record {number}: the data has {there}") from None
+        _print([(number if number >= 0 else number + reader._count(), payload)], **how)
+
+
+@click.command()
+@_printing
+def cat(paths: list[Any], **how: Any) -> None:
+    """Print every record.
+
+    \b
+    Example:
+      tfrio cat --json --keys id,label train.tfrecord
+    """
+    _print(_in_order(_sources(paths, how["keys"])), **how)
+
+
+def _sources(paths: list[Any], keys: list[str] | None) -> list[Source]:
+    from .._paths import expand
+
+    sources = expand(paths)
+    check_keys(sources, keys)
+    return sources
+
+
+def _in_order(sources: list[Source]) -> Iterator[tuple[int, bytes]]:
+    from .._readers import RecordReader
+
+    with RecordReader(sources) as reader:
+        yield from enumerate(reader)
+
+
+def _print(
+    records: Numbered,
+    keys: list[str] | None,
+    as_json: bool,
+    full: bool,
+    images: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    from .._contents import contents_of
+    from .._jsonl import Encoder
+    from .display import Display
+
+    encoder, display, wanted = Encoder(), Display(full), None if keys is None else set(keys)
+    pictures: dict[str, bytes] = {}
+    for number, payload in records:
+        contents = contents_of(payload, wanted)
+        if as_json:
+            sys.stdout.write(encoder.line(payload, contents) + "\n")
+        else:
+            click.echo(display.record(number, payload, contents))
+        if images is not None:
+            _add_pictures(pictures, number, payload, contents)
+    if images is not None:
+        _save(pictures, images, overwrite)
+
+
+def _add_pictures(
+    pictures: dict[str, bytes], number: int, payload: bytes, contents: Contents | None
+) -> None:
+    from .display import image_suffix
+
+    lists: list[tuple[str, list[Any]]] = [("record", [payload])]
+    if contents is not None:
+        rows = [(key, [values]) for key, values in contents.features.items()]
+        lists = [
+            (key, [v for step in steps if step is not None and step.dtype == object for v in step])
+            for key, steps in (*rows, *contents.lists.items())
+        ]
+    for key, values in lists:
+        # Keys come from the file, so they must not choose a folder.
+        stem = f"{number:05}-{re.sub(r'[^A-Za-z0-9_]', '_', key)[:150]}"
+        for place, value in enumerate(values):
+            if suffix := image_suffix(value):
+                name = f"{stem}-{place:03}" if len(values) > 1 else stem
+                while f"{name}.{suffix}" in pictures:
+                    name += "_"
+                pictures[f"{name}.{suffix}"] = value
+
+
+def _save(pictures: dict[str, bytes], folder: str, overwrite: bool) -> None:
+    from .._convert.output import refuse_existing
+    from .._sources import write_atomically
+
+    for name in () if overwrite else pictures:
+        refuse_existing(os.path.join(folder, name))
+    for name, picture in pictures.items():
+        write_atomically(os.path.join(folder, name), picture)
+    if pictures:
+        say(f"saved {counted(len(pictures), 'picture')} in {folder}", "note")
+    else:
+        say("these records hold no JPEG, PNG, GIF, TIFF or WebP picture", "warning")

@@ -1,0 +1,18 @@
+import numpy as np
+import pytest
+
+import tfrio
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shards():
+    """Three shards of 100 records in all: `id` counts from 0, and is dealt to them in turn."""
+    ids = np.arange(100)
+    with tfrio.ExampleWriter("data/train", shards=3) as writer:
+        writer.write_batch({"id": ids, "x": ids[:, None] / [1, 2], "name": [f"n{i}" for i in ids]})
+    return writer.paths
