@@ -50,7 +50,7 @@ class Folder:
         if info is None:
             message = f"This is no TFDS folder, since it has no {INFO_FILE}{_versions_hint(name)}"
             raise FileNotFoundError(errno.ENOENT, message, self.directory)
-        self._info = info
+        self.info = info
         _load(info, self._read_info)
         features = info.sibling(FEATURES_FILE)
         if features is None:
@@ -83,17 +83,17 @@ class Folder:
             raise TFRecordError(
                 f"the data set is stored as {self.formats[0]}, not as TFRecord files; "
                 "`tfds convert_format` can add those",
-                path=self._info.name,
+                path=self.info.name,
             )
 
     def shard(self, split: str, number: int) -> Source:
         name = self._shard_name(split, number)
-        if self._info.remote:  # Taken on trust: asking for each of a thousand shards is slow.
+        if self.info.remote:  # Taken on trust: asking for each of a thousand shards is slow.
             from .._remote import RemoteFile
 
-            assert isinstance(self._info, RemoteFile)
-            return self._info.server.listed(beside(self._info.url, name))
-        source = self._info.sibling(name)
+            assert isinstance(self.info, RemoteFile)
+            return self.info.server.listed(beside(self.info.url, name))
+        source = self.info.sibling(name)
         if source is None:
             message = f"Shard {number} of the split {split!r} is missing"
             raise FileNotFoundError(errno.ENOENT, message, os.path.join(self.directory, name))
@@ -101,7 +101,7 @@ class Folder:
 
     def label_names(self, field: schema.Field) -> list[str] | None:
         stem = "-".join(part.replace("/", ".") for part in field.path)
-        file = self._info.sibling(self._inside(f"{stem}.labels.txt"))
+        file = self.info.sibling(self._inside(f"{stem}.labels.txt"))
         if file is None:
             return None
         lines = b"".join(file.chunks()).decode(errors="replace").split("\n")
@@ -118,7 +118,7 @@ class Folder:
         if used - set(values) or not tells_shards_apart:
             raise TFRecordError(
                 f"the filepathTemplate {template!r} must name each shard, from {', '.join(values)}",
-                path=self._info.name,
+                path=self.info.name,
             )
         return self._inside(re.sub(r"\{(.*?)\}", lambda found: values[found[1]], template))
 
@@ -126,7 +126,7 @@ class Folder:
         if _ESCAPE.search(name):
             raise TFRecordError(
                 f"the metadata names the file {name!r}, which is not a plain path in its folder",
-                path=self._info.name,
+                path=self.info.name,
             )
         return name
 

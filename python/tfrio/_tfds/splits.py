@@ -37,6 +37,16 @@ def select(expression: str, shard_lengths: Mapping[str, Sequence[int]]) -> list[
     return pieces
 
 
+def numbered(pieces: list[Piece], starts: Mapping[tuple[str, int], int]) -> list[range]:
+    """The pieces as ranges of record numbers, given each shard's first. Neighbours are joined."""
+    ranges: list[range] = []
+    for split, shard, records in pieces:
+        start, stop = (starts[split, shard] + end for end in (records.start, records.stop))
+        joins = ranges and ranges[-1].stop == start
+        ranges.append(range(ranges.pop().start if joins else start, stop))
+    return ranges
+
+
 def _records(text: str, selector: str, lengths: Sequence[int]) -> range:
     matches = [_BOUND.fullmatch(part.strip()) for part in selector.split(":")]
     bounds = [match for match in matches if match]
