@@ -1,36 +1,101 @@
 #include "batch/gather.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <stdexcept>
 
 namespace tfrio {
 namespace {
 
+constexpr size_t kColdProbes = 4;
+
 Fault past_the_end() { return {Cause::stale, "the index lists a record past the end of the file"}; }
 
-// Reads the frames of unmapped files into one buffer, with one file open at a time.
-void read_by_position(const Selection& selection, std::vector<std::pair<size_t, size_t>>& wanted,
-                      Records& out) {
+// A record's shard in the selection, and its row in the batch.
+using Places = std::vector<std::pair<size_t, size_t>>;
+
+Extent frame_of(const Record& record) {
+  return {record.offset, record.payload.size + kFrameOverhead};
+}
+
+// Calls `visit(file, descriptor, place)` for sorted places, with one file open at a time.
+template <class Visit>
+void visit_by_file(const Selection& selection, const Places& places, Visit&& visit) {
+  for (auto next = places.begin(); next != places.end();) {
+    const size_t current = next->first;
+    const Shard& shard = selection.shards[current];
+    try {
+      const Descriptor descriptor = shard.file->reopen();
+      for (; next != places.end() && next->first == current; ++next) {
+        visit(*shard.file, descriptor, *next);
+      }
+    } catch (Fault& fault) {
+      throw fault.at(shard.number);
+    }
+  }
+}
+
+// Reads the frames of unmapped files into one buffer. All that are not in memory are requested
+// before the first is waited for.
+void read_by_position(const Selection& selection, Places& wanted, Records& out) {
   size_t total = 0;
-  for (const auto& [shard, row] : wanted) total += out.begin()[row].payload.size + kFrameOverhead;
+  for (const auto& [shard, row] : wanted) total += frame_of(out.begin()[row]).size;
   Buffer frames;
   uint8_t* to = frames.grow(total);
   std::sort(wanted.begin(), wanted.end());
-  for (auto next = wanted.begin(); next != wanted.end();) {
-    const size_t shard = next->first;
-    try {
-      const Descriptor file = selection.shards[shard].file->reopen();
-      for (; next != wanted.end() && next->first == shard; ++next) {
-        Record& record = out.begin()[next->second];
-        file.read({record.offset, record.payload.size + kFrameOverhead}, to);
-        record.payload.data = to + kHeaderBytes;
-        to += record.payload.size + kFrameOverhead;
-      }
-    } catch (Fault& fault) {
-      throw fault.at(selection.shards[shard].number);
+  Places cold;
+  visit_by_file(selection, wanted, [&](const LocalFile& file, const Descriptor& open, auto place) {
+    Record& record = out.begin()[place.second];
+    if (!open.read_if_cached(frame_of(record), to)) {
+      open.request(file.worth_requesting(frame_of(record)));
+      cold.push_back(place);
     }
-  }
+    record.payload.data = to + kHeaderBytes;
+    to += frame_of(record).size;
+  });
+  visit_by_file(selection, cold, [&](const LocalFile&, const Descriptor& open, auto place) {
+    const Record& record = out.begin()[place.second];
+    open.read(frame_of(record), const_cast<uint8_t*>(record.payload.data) - kHeaderBytes);
+  });
   out.owners.push_back(Block::of(std::move(frames)).owner);
+}
+
+long waits_for_a_device() {
+#if defined(RUSAGE_THREAD)
+  constexpr int kWho = RUSAGE_THREAD;
+#else
+  constexpr int kWho = RUSAGE_SELF;
+#endif
+  rusage usage{};
+  getrusage(kWho, &usage);
+  return usage.ru_majflt;
+}
+
+// Whether touching a few of the records has to wait for a device. `mincore` would not wait, but it
+// does not tell the truth about a file that the user may not write.
+bool seems_cold(const Records& records) {
+  const MappedRead reading(records.files);
+  const long before = waits_for_a_device();
+  for (size_t probe = 0; probe < kColdProbes; ++probe) {
+    const Record& record = records.begin()[probe * records.size() / kColdProbes];
+    static_cast<void>(*static_cast<const volatile uint8_t*>(record.payload.data));
+  }
+  return waits_for_a_device() != before;
+}
+
+// Page faults would read a shuffled batch one record at a time, each with much that is not needed.
+void request_if_cold(const Selection& selection, const Records& records) {
+  if (records.size() < 2 * kColdProbes || !seems_cold(records)) return;
+  std::unordered_map<uint64_t, const LocalFile*> mapped;
+  for (const Shard& shard : selection.shards) {
+    if (shard.file && shard.file->mapping()) mapped[shard.number] = shard.file.get();
+  }
+  for (const Record& record : records) {
+    const auto found = mapped.find(record.file);
+    if (found == mapped.end()) continue;
+    found->second->request(found->second->worth_requesting(frame_of(record)));
+  }
 }
 
 }  // namespace
@@ -50,7 +115,7 @@ Records Selection::gather(const ReadOptions& options) const {
   for (const Pick& pick : picks) shards[pick.shard].offsets->table().prefetch(pick.record);
 
   out.items.reserve(picks.size() * sizeof(Record));
-  std::vector<std::pair<size_t, size_t>> unmapped;
+  Places unmapped;
   for (size_t position = 0; position < picks.size(); ++position) {
     const Pick pick = picks[position];
     const Shard& shard = shards[pick.shard];
@@ -83,6 +148,7 @@ Records Selection::gather(const ReadOptions& options) const {
     out.items.push(record);
   }
   if (!unmapped.empty()) read_by_position(*this, unmapped, out);
+  if (unmapped.size() < out.size()) request_if_cold(*this, out);
   return out;
 }
 

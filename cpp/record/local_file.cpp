@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,6 +29,18 @@ size_t mapping_budget() {
   return allowed / 4;
 }
 const size_t kMappingBudget = mapping_budget();
+
+// A device gives a block of this size in little more time than a page.
+constexpr uint64_t kWideReadBytes = 256 << 10;
+const uint64_t kWidelyReadBudget = uint64_t{kPageBytes} * sysconf(_SC_PHYS_PAGES) / 4;
+std::atomic<uint64_t> widely_read_bytes{0};
+
+void* map_file(const Descriptor& file, size_t size, int protection) {
+  void* address = mmap(nullptr, size, protection, MAP_SHARED, file.number(), 0);
+  if (address == MAP_FAILED) return nullptr;
+  ++live_mappings;
+  return address;
+}
 
 [[noreturn]] void throw_errno() {
   Fault fault(Cause::system, "");
@@ -72,23 +85,56 @@ void Descriptor::read(Extent extent, uint8_t* out) const {
   }
 }
 
+bool Descriptor::read_if_cached([[maybe_unused]] Extent extent,
+                                [[maybe_unused]] uint8_t* out) const {
+#if defined(RWF_NOWAIT)
+  const iovec whole{out, extent.size};
+  return preadv2(number_, &whole, 1, extent.offset, RWF_NOWAIT) ==
+         static_cast<ssize_t>(extent.size);
+#else
+  return false;
+#endif
+}
+
+void Descriptor::request([[maybe_unused]] Extent extent) const {
+#if defined(POSIX_FADV_WILLNEED)
+  posix_fadvise(number_, extent.offset, extent.size, POSIX_FADV_WILLNEED);
+#endif
+}
+
 LocalFile::LocalFile(std::string path, bool map, int descriptor) : path_(std::move(path)) {
   const Descriptor file(descriptor < 0 ? open_for_reading(path_)
                                        : fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
   if (file.number() < 0 || fstat(file.number(), &status_) != 0) throw_errno();
   accepted_time_ = modified_at(status_);
   fingerprint_ = sample(file);
-  if (!map || size() == 0 || live_mappings >= kMappingBudget) return;
-  void* address = mmap(nullptr, size(), PROT_READ, MAP_SHARED, file.number(), 0);
-  if (address == MAP_FAILED) return;
-  mapping_ = static_cast<const uint8_t*>(address);
-  ++live_mappings;
+  if (map && size() > 0 && live_mappings < kMappingBudget) {
+    mapping_ = static_cast<const uint8_t*>(map_file(file, size(), PROT_READ));
+  }
+  // A mapping keeps a flock as a descriptor would, and a process may have many more of them.
+  if (!mapping_ && descriptor >= 0) lock_keeper_ = map_file(file, 1, PROT_NONE);
 }
 
 LocalFile::~LocalFile() {
-  if (!mapping_) return;
-  munmap(const_cast<uint8_t*>(mapping_), size());
-  --live_mappings;
+  if (read_widely_) widely_read_bytes -= size();
+  if (mapping_) munmap(const_cast<uint8_t*>(mapping_), size());
+  if (lock_keeper_) munmap(lock_keeper_, 1);
+  if (mapping_ || lock_keeper_) --live_mappings;
+}
+
+Extent LocalFile::worth_requesting(Extent wanted) const {
+  if (!read_widely_ && ++misses_ == size() / kWideReadBytes + 1) {
+    read_widely_ = (widely_read_bytes += size()) <= kWidelyReadBudget;
+    if (!read_widely_) widely_read_bytes -= size();
+  }
+  const uint64_t unit = read_widely_ ? kWideReadBytes : kPageBytes;
+  const uint64_t start = wanted.offset / unit * unit;
+  const uint64_t end = (wanted.offset + wanted.size + unit - 1) / unit * unit;
+  return {start, std::min(end, size()) - start};
+}
+
+void LocalFile::request(Extent extent) const {
+  madvise(const_cast<uint8_t*>(mapping_) + extent.offset, extent.size, MADV_WILLNEED);
 }
 
 uint32_t LocalFile::sample(const Descriptor& file) const {

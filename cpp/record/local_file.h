@@ -28,6 +28,10 @@ class Descriptor {
   int number() const { return number_; }
   // Fills `out` whole, or throws.
   void read(Extent extent, uint8_t* out) const;
+  // Fills `out` only if that needs no wait for the device.
+  bool read_if_cached(Extent extent, uint8_t* out) const;
+  // Has the kernel start reading, and does not wait.
+  void request(Extent extent) const;
 
  private:
   int number_;
@@ -36,7 +40,7 @@ class Descriptor {
 class LocalFile {
  public:
   // `map` is a wish: once the process has many mappings, further files are read by position.
-  // A given `descriptor` is used instead of opening `path`, so the mapping inherits its flock.
+  // A given `descriptor` is used instead of opening `path`, and its flock lasts as long as this.
   LocalFile(std::string path, bool map, int descriptor = -1);
   LocalFile(const LocalFile&) = delete;
   ~LocalFile();
@@ -45,6 +49,12 @@ class LocalFile {
   uint32_t fingerprint() const { return fingerprint_; }
   // Null if the file is not mapped. Valid while this object lives; read it under a `MappedRead`.
   const uint8_t* mapping() const { return mapping_; }
+
+  // What to ask the device for when `wanted` is not in memory. That is more than `wanted` once so
+  // many reads have missed that the whole file will probably be read, if it fits in memory.
+  Extent worth_requesting(Extent wanted) const;
+  // As `Descriptor::request`, through the mapping.
+  void request(Extent extent) const;
 
   // For reading by position. Throws if the path now names other data.
   Descriptor reopen() const;
@@ -65,6 +75,9 @@ class LocalFile {
   struct stat status_;
   uint32_t fingerprint_;
   const uint8_t* mapping_ = nullptr;
+  void* lock_keeper_ = nullptr;  // an unreadable page of a file that is not mapped
+  mutable std::atomic<uint64_t> misses_{0};
+  mutable std::atomic<bool> read_widely_{false};
   mutable std::atomic<int64_t> accepted_time_;
   mutable std::atomic<bool> spoiled_{false};
 };

@@ -27,6 +27,7 @@ from typing import NamedTuple
 
 from ._errors import FileChangedError
 from ._sources import Source
+from ._threads import pause, raise_if_stopped
 
 _FILE = re.compile(r"([0-9a-f]{40})\.(data|partial|name)")
 _POLL_SECONDS = 0.02
@@ -106,26 +107,31 @@ class Cache:
             self._limit = (disk.f_bavail * disk.f_frsize + sum(self._sizes().values())) // 2
         return self._limit
 
-    def lookup(self, source: Source) -> Entry | None:
+    def lookup(self, source: Source, variant: str = "") -> Entry | None:
         """The entry for `source`, if the cache holds its present version."""
-        if source.identity() is None or not self._check_folder():
+        if not self._check_folder() or source.identity() is None:
             return None
-        return _open_entry(self._stem(source, source.version()))
+        return _open_entry(self._stem(source, source.version(), variant))
 
-    def materialise(self, source: Source, chunks: Callable[[], Iterable[bytes]]) -> Entry:
-        """The entry for `source`. If there is none, one process fills it from `chunks()`."""
+    def materialise(
+        self, source: Source, chunks: Callable[[], Iterable[bytes]], variant: str = ""
+    ) -> Entry:
+        """The entry for `source`. If there is none, one process fills it from `chunks()`.
+
+        `variant` tells apart different contents made from one file.
+        """
         self._make_folder()
         if source.identity() is None:
             return self._fill_unnamed(source, chunks)
         version = source.version()
-        stem = self._stem(source, version)
+        stem = self._stem(source, version, variant)
         while (entry := _open_entry(stem)) is None:
             with _exclusively(stem + ".partial", os.O_RDWR | os.O_CREAT) as fd:
                 if fd is not None and os.path.exists(stem + ".data"):
                     os.unlink(stem + ".partial")
                 elif fd is not None:
                     return self._fill(stem, fd, source, version, chunks)
-            time.sleep(_POLL_SECONDS)
+            pause(_POLL_SECONDS)
         return entry
 
     def entries(self) -> list[CachedFile]:
@@ -154,6 +160,7 @@ class Cache:
     def _make_folder(self) -> None:
         if not self._check_folder():
             try:
+                os.makedirs(self.directory, 0o700, exist_ok=True)
                 os.makedirs(self._folder, 0o700, exist_ok=True)
             except OSError as error:
                 raise self._explain(error) from None
@@ -177,10 +184,10 @@ class Cache:
         advice = "set cache_dir to another disk, or lower cache_bytes"
         return OSError(error.errno, f"{error.strerror} in tfrio's cache ({advice})", self.directory)
 
-    def _stem(self, source: Source, version: str) -> str:
+    def _stem(self, source: Source, version: str, variant: str) -> str:
         import hashlib
 
-        digest = hashlib.sha256(os.fsencode(f"{source.identity()}\0{version}"))
+        digest = hashlib.sha256(os.fsencode(f"{source.identity()}\0{version}\0{variant}"))
         return os.path.join(self._folder, digest.hexdigest()[:40])
 
     def _fill(
@@ -209,7 +216,7 @@ class Cache:
             raise
         fcntl.flock(fd, fcntl.LOCK_SH)
         fcntl.flock(entry.fd, fcntl.LOCK_SH)
-        _mark_used(entry.path)
+        mark_used(entry.path)
         return entry
 
     def _fill_unnamed(self, source: Source, chunks: Callable[[], Iterable[bytes]]) -> Entry:
@@ -222,6 +229,7 @@ class Cache:
 
     def _copy(self, chunks: Iterable[bytes], fd: int) -> None:
         for chunk in chunks:
+            raise_if_stopped()
             if len(chunk) > self._allowance:
                 self._make_room(len(chunk))
             self._allowance -= len(chunk)
@@ -269,10 +277,11 @@ def _last_use(path: str) -> float:
         return 0.0
 
 
-def _mark_used(path: str) -> None:
+def mark_used(path: str) -> None:
     now = time.time_ns()  # The file system's own clock is too coarse to order quick uses.
     with contextlib.suppress(OSError):
-        os.utime(_name_path(path), ns=(now, now))
+        if _FILE.fullmatch(os.path.basename(path)):  # A file object's entry has no such name.
+            os.utime(_name_path(path), ns=(now, now))
 
 
 def _is_named(fd: int, path: str) -> bool:
@@ -292,7 +301,7 @@ def _open_entry(stem: str) -> Entry | None:
     if not _is_named(entry.fd, path):
         entry.close()
         return None
-    _mark_used(path)
+    mark_used(path)
     return entry
 
 

@@ -6,7 +6,8 @@ import struct
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, Literal
 
-from ._threads import ReadAhead, thread_count
+from . import _core
+from ._threads import map_on_threads, thread_count
 
 Compression = Literal["none", "gzip", "zlib"]
 Choice = Literal["auto", "none", "gzip", "zlib"]
@@ -60,7 +61,7 @@ def detect(head: bytes) -> Compression:
     """The compression of a file that starts with `head`."""
     head = bytes(head[:HEAD_BYTES])
     kind = _kind_of_magic(head)
-    if kind == "none" or _is_record_header(head):
+    if kind == "none" or _core.is_record_header(head):
         return "none"
     if len(head) < HEAD_BYTES and head[5:8] == bytes(3) and kind == "zlib":
         return "none"  # The high bytes of a length, in a raw file that was cut in its header.
@@ -68,16 +69,10 @@ def detect(head: bytes) -> Compression:
 
     try:
         zlib_ng.decompressobj(_WINDOW_BITS[kind]).decompress(head)
-    except zlib_ng.error:
+    except zlib_ng.error:  # type: ignore[misc]
         # Two bytes match a zlib header by chance, as in a raw file with a damaged first header.
         return "gzip" if kind == "gzip" else "none"
     return kind
-
-
-def _is_record_header(head: bytes) -> bool:
-    from . import _core
-
-    return bool(_core.is_record_header(head))
 
 
 def _kind_of_magic(head: bytes) -> Compression:
@@ -110,7 +105,7 @@ def inflate(chunks: Iterable[bytes], kind: str) -> Generator[bytes, None, None]:
             checkpoint = stream.copy()  # type: ignore[attr-defined]
             try:
                 piece = stream.decompress(feed, PIECE_BYTES)
-            except zlib_ng.error as error:
+            except zlib_ng.error as error:  # type: ignore[misc]
                 yield from _output_before_damage(checkpoint, feed)
                 cause = str(error).rpartition(": ")[2]
                 raise _damage(kind, cause, start, streams_ended) from None
@@ -145,7 +140,7 @@ def _output_before_damage(stream: Any, feed: memoryview) -> Iterator[bytes]:
             checkpoint = stream.copy()
             try:
                 piece = stream.decompress(feed[:step])
-            except zlib_ng.error:
+            except zlib_ng.error:  # type: ignore[misc]
                 stream = checkpoint
                 break
             feed = feed[step:]
@@ -174,6 +169,7 @@ class Deflater:
             raise ValueError(f"level must be an integer from 0 to 9, got {level!r}")
         self._level = level
         self._threads = thread_count(threads)
+        self._blocks_at_once = self._threads * self._BLOCKS_A_THREAD if self._threads > 1 else 1
         self._is_gzip = kind == "gzip"
         self._update = zlib_ng.crc32 if self._is_gzip else zlib_ng.adler32
         self._checksum = self._update(b"")
@@ -193,7 +189,7 @@ class Deflater:
             rest = rest[room:]
             if len(self._open_block) == self._BLOCK_BYTES:
                 self._close_block()
-            if len(self._blocks) == self._threads * self._BLOCKS_A_THREAD:
+            if len(self._blocks) == self._blocks_at_once:
                 output += self._drain()
         return output
 
@@ -220,23 +216,9 @@ class Deflater:
 
     def _drain(self) -> list[bytes]:
         output = [self._header] if self._header else []
-        output += self._deflate_all(self._blocks)
+        output += map_on_threads(self._deflate, self._blocks, self._threads)
         self._header, self._blocks = b"", []
         return output
-
-    def _deflate_all(self, blocks: list[tuple[bytes, bytearray]]) -> list[bytes]:
-        threads = min(self._threads, len(blocks))
-        if threads > 1:
-            try:
-                deflated = ReadAhead(blocks, self._deflate, threads=threads, depth=len(blocks))
-            except RuntimeError:  # No thread starts once the interpreter is shutting down.
-                pass
-            else:
-                try:
-                    return list(deflated)
-                finally:
-                    deflated.close()
-        return [self._deflate(block) for block in blocks]
 
     def _deflate(self, primed_block: tuple[bytes, bytearray]) -> bytes:
         from zlib_ng import zlib_ng

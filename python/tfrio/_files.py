@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
-from ._cache import Cache
 from ._changes import SeenFiles
+from ._cache import Cache, Entry
 from ._compression import inflate, normalise
 from ._faults import public_error
 from ._paths import expand
 from ._sources import Chunks, Source
 from ._threads import thread_count
+
+if TYPE_CHECKING:
+    from ._remote import Server
 
 _NETWORK_TYPES = (
     "nfs",
@@ -76,6 +81,7 @@ class Files:
         self.threads = thread_count(settings.threads)
         self.cache = Cache(settings.cache_dir, settings.cache_bytes)
         self.seen = SeenFiles()
+        self._servers: dict[str, Server] = {}
         self.options = self.options_with(settings.on_error)
 
     @classmethod
@@ -102,8 +108,29 @@ class Files:
 
     def content(self, source: Source) -> Chunks:
         """The frames of a file, in pieces. Raises `StreamDamage` after all that was good."""
-        kind = self.compression(source)
-        return source.chunks() if kind == "none" else inflate(source.chunks(), kind)
+        with contextlib.closing(source.chunks()) as chunks:
+            first = next(chunks, b"")  # Then a remote file's compression takes no request.
+            stored = itertools.chain([first] if first else [], chunks)
+            kind = self.compression(source)
+            yield from stored if kind == "none" else inflate(stored, kind)
+
+    @property
+    def variant(self) -> str:
+        """What, beside the file itself, decides its content in the cache."""
+        return str(self.settings.compression)
+
+    def cached(self, source: Source) -> Entry | None:
+        """The content of a file, if the cache happens to hold it."""
+        try:
+            return self.cache.lookup(source, self.variant)
+        except PermissionError:
+            return None
+
+    def server_of(self, url: str) -> Server:
+        """The same one each time, so that it lists a folder once."""
+        from ._remote import Server
+
+        return self._servers.setdefault(url, Server(url, self.settings.storage_options))
 
     def should_map(self, path: str) -> bool:
         if self.settings.io != "auto":

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from . import _core
 from ._arrays import Int64s
+from ._compression import PIECE_BYTES, StreamDamage
+from ._errors import FileChangedError
 from ._faults import public_error
 from ._files import Files, Settings
 from ._sources import Options, Source, write_atomically
-from ._streaming import jobs_in_order
+from ._threads import raise_if_stopped
 
 T = TypeVar("T")
 
 FRAME_OVERHEAD = 16
+_SCAN_RECORDS = 8192
 NO_IDENTITY = (0, 0)  # That of a text index, and of an empty file.
 
 
@@ -127,10 +130,12 @@ def identity_of(source: Source) -> tuple[int, int]:
     if source.local_path is not None:
         file = blaming(source, _core.LocalFile, os.fsencode(source.local_path), False)
         return file.size, file.fingerprint
-    size, fingerprint = source.size(), 0
-    for offset, length in _core.sampled_extents(size) if size else ():
-        fingerprint = _core.crc32c(source.read_range(offset, length), fingerprint)
-    return size, fingerprint
+    return source.size(), source.fingerprint()
+
+
+def content_size(offsets: _core.Offsets) -> int:
+    """The size of the file, once inflated."""
+    return sum(offsets.frame(len(offsets) - 1)) if len(offsets) else 0
 
 
 def scan_offsets(
@@ -150,13 +155,43 @@ def scan_offsets(
 
 
 def _scan_stream(files: Files, source: Source) -> _core.Offsets:
+    version = source.version()
+    ends: list[Int64s] = []
+    for _ in scanned_content(files, source, ends):
+        pass
+    return offsets_ending_at(ends, source, version)
+
+
+def offsets_ending_at(ends: list[Int64s], source: Source, version: str) -> _core.Offsets:
+    """The offsets of records that were found in that `version` of `source`."""
     identity = identity_of(source) if source.repeatable else NO_IDENTITY
-    bounds = [np.zeros(1, np.int64)]
-    for job in jobs_in_order(files.only(source, verify=False, on_error="raise"), None, None, 1):
-        if job.error is not None:
-            raise _unindexable(job.error, source)
-        bounds.append(job.frame_ends())
-    return _core.Offsets.from_bounds(np.concatenate(bounds), identity)
+    if source.version() != version:
+        raise FileChangedError("the file changed while it was indexed", path=source.name)
+    return _core.Offsets.from_bounds(np.concatenate([np.zeros(1, np.int64), *ends]), identity)
+
+
+def scanned_content(files: Files, source: Source, ends: list[Int64s]) -> Iterator[bytes]:
+    """`files.content(source)`, for as long as its framing is sound. Records' ends go to `ends`."""
+    options = files.only(source, verify=False, on_error="raise").options
+    pipeline = _core.Pipeline(None, options, _SCAN_RECORDS, PIECE_BYTES, 1, 1)
+
+    def scan() -> None:
+        while (job := pipeline.next()) is not None:
+            if job.error is not None:
+                raise _unindexable(job.error, source)
+            ends.append(job.frame_ends())
+
+    try:
+        for piece in files.content(source):
+            raise_if_stopped()
+            pipeline.push_bytes(0, piece)
+            scan()
+            yield piece
+        pipeline.end_file(0)
+    except StreamDamage as damage:
+        pipeline.end_file(0, str(damage), damage.truncated)
+    pipeline.finish()
+    scan()
 
 
 def _unindexable(fault: _core.Fault, source: Source) -> Exception:

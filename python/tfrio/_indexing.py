@@ -17,6 +17,7 @@ from ._readers import sampled_spec
 from ._saved import FOLDER, SUFFIXES, base_name, checked_keys, checked_offsets, keys_name, locate
 from ._sources import Options, Source, local_name, write_atomically
 from ._threads import ReadAhead
+from ._urls import inside, public
 
 
 class IndexResult(NamedTuple):
@@ -94,7 +95,7 @@ class _Job:
     def run(self, format: str, key: str | None) -> IndexResult:
         source, name = self._source, base_name(self._source) + SUFFIXES[format]
         folder = self._directory or os.path.join(os.path.dirname(source.name), FOLDER)
-        shown = f"{folder.rstrip('/')}/{name}"
+        shown = public(inside(folder, name)) if is_url(folder) else os.path.join(folder, name)
         try:
             identity = identity_of(source)
             offsets = self._offsets(name, format, identity)
@@ -134,7 +135,7 @@ class _Job:
         if self._directory is None:
             self._source.write_sibling(f"{FOLDER}/{name}", data)
         else:
-            path = f"{self._directory.rstrip('/')}/{name}"
+            path = (inside if is_url(self._directory) else os.path.join)(self._directory, name)
             write_atomically(path, data, self._files.settings.storage_options)
         self._wrote = True
 

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 from . import _core
 from ._compression import Deflater, from_suffix, normalise
 from ._paths import SHARD
-from ._sinks import LocalFolder, ObjectSink, Sink, is_stream
+from ._sinks import Folder, LocalFolder, ObjectSink, Sink, is_stream
 from ._sources import Options, local_name
+from ._threads import map_on_threads, thread_count
+from ._urls import is_url, split_url
 
 _BUFFER_BYTES = 1 << 20
 _BUFFER_BYTES_A_SHARD = 8 << 10
@@ -41,6 +43,16 @@ class WriteSettings(NamedTuple):
             raise ValueError("append=True takes one uncompressed file")
         if self.max_shard_bytes and not self.atomic:
             raise ValueError("max_shard_bytes needs atomic=True: names wait for the shard count")
+
+
+def _folder_of(target: str, settings: WriteSettings) -> Folder:
+    if not is_url(target):
+        return LocalFolder(target)
+    if settings.append or not settings.atomic:
+        raise ValueError("a remote file appears whole, so a URL needs atomic=True and append=False")
+    from ._uploads import RemoteFolder
+
+    return RemoteFolder(target, settings.storage_options)
 
 
 class _Shard:
@@ -76,20 +88,25 @@ class Output:
         self._turn = 0
         self._failed = False
         self._sharded = bool(settings.shards or settings.max_shard_bytes)
-        target = path if hasattr(path, "write") else local_name(path)
-        suffix_says = from_suffix(target) if isinstance(target, str) else "none"
+        target = path if hasattr(path, "write") or is_url(path) else local_name(path)
+        plain_name = split_url(target)[0] if is_url(target) else target
+        suffix_says = from_suffix(plain_name) if isinstance(target, str) else "none"
         chosen = normalise(settings.compression)
         self._compression = suffix_says if chosen == "auto" else chosen
         settings.check(self._compression != "none")
+        self._threads = thread_count(settings.threads)
+        # Many shards take a thread each, so that none has to gather blocks for all the threads.
+        is_many = self._compression != "none" and (settings.shards or 1) >= self._threads
+        self._shards_at_once = self._threads if is_many else 1
         self._deflater()  # Refuses a bad level before any file is made.
-        self._folder: LocalFolder | None = None
+        self._folder: Folder | None = None
         self._atomic = False
-        if is_stream(target):
+        if not is_url(target) and is_stream(target):
             if self._sharded or settings.save_index:
                 raise ValueError("a file object or pipe cannot be sharded or indexed")
             self._shards.append(_Shard(ObjectSink(target), self._deflater()))
             return
-        self._folder = folder = LocalFolder(target)
+        self._folder = folder = _folder_of(target, settings)
         self._atomic = settings.atomic and not settings.append
         name = folder.name
         self._stem, self._suffix = os.path.splitext(name) if suffix_says != "none" else (name, "")
@@ -110,14 +127,16 @@ class Output:
     def _deflater(self) -> Deflater | None:
         if self._compression == "none":
             return None
-        return Deflater(self._compression, self._settings.level, self._settings.threads)
+        return Deflater(
+            self._compression, self._settings.level, self._threads // self._shards_at_once
+        )
 
     def _names(self, count: int) -> list[str]:
         if not self._sharded:
             return [self._stem + self._suffix]
         return [f"{self._stem}-{n:05}-of-{count:05}{self._suffix}" for n in range(count)]
 
-    def _obsolete(self, folder: LocalFolder, count: int | None) -> list[str]:
+    def _obsolete(self, folder: Folder, count: int | None) -> list[str]:
         """Shards of this stem that a set of `count` would not replace. They need `overwrite`."""
         own = set(self._names(count or 0))
         found = map(SHARD.fullmatch, folder.names() if self._sharded else ())
@@ -139,7 +158,7 @@ class Output:
             )
         return others
 
-    def _open(self, folder: LocalFolder, name: str) -> None:
+    def _open(self, folder: Folder, name: str) -> None:
         direct = folder.appending if self._settings.append else folder.direct
         sink = folder.partial(name) if self._atomic else direct(name)
         self._shards.append(_Shard(sink, self._deflater()))
@@ -172,9 +191,8 @@ class Output:
             self._shards[0].write(frames)
         else:
             hands, self._turn = _core.deal_frames(frames, len(self._shards), self._turn)
-            for shard, hand in zip(self._shards, hands, strict=True):
-                if hand:
-                    shard.write(hand)
+            dealt = [pair for pair in zip(self._shards, hands, strict=True) if pair[1]]
+            map_on_threads(lambda pair: pair[0].write(pair[1]), dealt, self._shards_at_once)
 
     def flush(self) -> None:
         self.write()
@@ -186,8 +204,7 @@ class Output:
     def _end_streams(self) -> None:
         self.write()
         self._begin()
-        for shard in self._shards:
-            shard.end_stream()
+        map_on_threads(_Shard.end_stream, self._shards, self._shards_at_once)
 
     def publish(self) -> None:
         try:

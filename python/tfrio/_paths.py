@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import re
@@ -14,15 +13,15 @@ from typing import Any, Protocol
 
 from ._errors import TFRecordError
 from ._sources import LocalFile, Options, Pipe, Source, from_file_object, local_name
-from ._threads import ReadAhead
+from ._threads import map_on_threads
 from ._urls import is_url, public, split_url
 
-__all__ = ["SHARD", "expand", "is_url"]
+__all__ = ["LOOKUPS_IN_FLIGHT", "SHARD", "expand", "is_url"]
 
 SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<suffix>(?:\..*)?)")
 _SHARD_SET = re.compile(r"(?P<stem>.+)@(?P<count>[1-9]\d{0,6})(?P<suffix>(?:\.[^@]*)?)")
 _COMPRESSION_SUFFIXES = (".gz", ".zlib")
-_LOOKUPS_IN_FLIGHT = 8
+LOOKUPS_IN_FLIGHT = 8
 _WILDCARD = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(
     r"\..*|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)|.*_\$folder\$"
@@ -89,11 +88,8 @@ def expand(paths: Any, storage_options: Options = None) -> list[Source]:
     if not items:
         raise FileNotFoundError(errno.ENOENT, "The list of paths is empty")
     finder = _Finder(storage_options)
-    if len(items) < _LOOKUPS_IN_FLIGHT or not all(map(is_url, items)):
-        return [source for item in items for source in finder.sources(item)]
-    found = ReadAhead(items, finder.sources, threads=_LOOKUPS_IN_FLIGHT, depth=_LOOKUPS_IN_FLIGHT)
-    with contextlib.closing(found):
-        return [source for sources in found for source in sources]
+    threads = LOOKUPS_IN_FLIGHT if all(map(is_url, items)) else 1
+    return [source for found in map_on_threads(finder.sources, items, threads) for source in found]
 
 
 class _Finder:

@@ -18,6 +18,7 @@ from ._errors import CorruptRecordError, LimitError, TruncatedFileError
 from ._faults import Loss, loss_of, warn
 from ._files import Files
 from ._part import Part
+from ._selections import selection_jobs
 from ._shards import Shards
 from ._streaming import Jobs, default_prefetch, jobs_in_order
 from ._wording import counted
@@ -132,10 +133,10 @@ class Reader(Generic[Item, Batch]):
 
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
         if (part := self._part) is None:
-            return jobs_in_order(self._files, plan, batch_size, threads)
+            return jobs_in_order(self._files, plan, batch_size, threads, read_ahead=True)
         size, total = batch_size or _PART_RECORDS_AT_ONCE, len(part)
         batches = (part.records(np.arange(n, min(n + size, total))) for n in range(0, total, size))
-        return self._shards.jobs(batches, plan, threads, default_prefetch(threads))
+        return selection_jobs(self._shards, batches, plan, threads, default_prefetch(threads))
 
     def _sound(self, jobs: Iterable[_core.Job], least: int | None = 0) -> Iterator[_core.Job]:
         """Notes losses, and raises an error after the good records before it.
@@ -346,7 +347,8 @@ class Reader(Generic[Item, Batch]):
     ) -> Generator[Batch, None, None]:
         """`map(self.read, index_batches)`, made ahead on native threads."""
         batches = index_batches if self._part is None else map(self._records, index_batches)
-        jobs = self._shards.jobs(batches, self._batch_plan(), max(threads, 1), max(prefetch, 1))
+        plan, whole = self._batch_plan(), self._part is None
+        jobs = selection_jobs(self._shards, batches, plan, max(threads, 1), max(prefetch, 1), whole)
         return self._batched(jobs, threads, None)
 
     def _file_counts(self) -> list[int]:
@@ -359,7 +361,12 @@ class Reader(Generic[Item, Batch]):
         return self._shards.fingerprint() + ranges
 
     def _check_full_shuffle(self) -> None:
-        self._shards.check_full_shuffle()
+        self._shards.check_full_shuffle(self._count())
+
+    def _expect_random_access(self) -> None:
+        """Call this before `len`, so that counting a compressed file's records also caches it."""
+        if self._part is None:
+            self._shards.counts(download=False, keep=True)
 
     def _with_copies(self: R) -> R:
         return self

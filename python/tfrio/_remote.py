@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from . import _transfers
+from . import _core, _transfers
 from ._compression import HEAD_BYTES
 from ._retries import call
 from ._sources import Chunks, Options, Source
 from ._stores import Status, Store
 from ._urls import beside, identity, is_http, public, split_url
 
-_LISTING_SECONDS = 5.0  # How long a listing is believed when it lacks a name.
+_LISTING_SECONDS = 5.0  # How long a listing is believed.
+_recent_writes: dict[str, float] = {}  # By this process: an earlier listing is wrong about them.
 
 
 class _Listing(NamedTuple):
@@ -26,11 +28,10 @@ class _Listing(NamedTuple):
 class Server:
     """What can be done with the URLs of one file system, with retries."""
 
-    _last_write = 0.0  # By any server of this process.
-
     def __init__(self, url: str, options: Options) -> None:
         self.store = Store.of(url, options)
         self._listings: dict[str, _Listing] = {}
+        self._listing_locks: dict[tuple[int, str], threading.Lock] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return Server, (self.store.url, self.store.options)
@@ -62,36 +63,48 @@ class Server:
 
     def optional(self, url: str, *, may_list: bool) -> RemoteFile | None:
         """The file at `url`, if we can see one. One listing serves a whole folder."""
-        folder, name = beside(url, ""), _base_name(url)
         if not is_http(url):
-            listing = self._listings.get(folder)
-            oldest = max(time.monotonic() - _LISTING_SECONDS, Server._last_write)
-            if listing and listing.time > oldest:
-                entries = listing.entries
-            else:
-                entries = self.entries(folder) if may_list else None
+            entries = self._recent_entries(url, may_list)
             if entries is not None:
-                return None if entries.get(name, True) is True else self.listed(url)
+                return None if entries.get(_base_name(url), True) is True else self.listed(url)
         try:
             status = self.status(url)
         except PermissionError:
             return None
         # Some sites answer any path with a page.
-        is_file = isinstance(status, Status) and not status.is_web_page
-        return RemoteFile(self, url, status) if is_file else None  # type: ignore[arg-type]
+        if isinstance(status, Status) and not status.is_web_page:
+            return RemoteFile(self, url, status)
+        return None
+
+    def _recent_entries(self, url: str, may_list: bool) -> dict[str, Status | bool] | None:
+        folder = beside(url, "")
+        with self._listing_locks.setdefault((os.getpid(), folder), threading.Lock()):
+            listing = self._listings.get(folder)
+            oldest = max(time.monotonic() - _LISTING_SECONDS, _recent_writes.get(public(url), 0))
+            if listing and listing.time > oldest:
+                return listing.entries
+            return self.entries(folder) if may_list else None
 
     def write(self, url: str, data: bytes) -> None:
         call(self.store, url, lambda: self.store.write(url, data))
-        Server._last_write = time.monotonic()
+        _note_write(url)
 
     def upload(self, url: str, local_path: str) -> None:
         call(self.store, url, lambda: self.store.upload(url, local_path))
-        Server._last_write = time.monotonic()
+        _note_write(url)
 
     def remove(self, url: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             call(self.store, url, lambda: self.store.remove(url), quick=True)
-        Server._last_write = time.monotonic()
+        _note_write(url)
+
+
+def _note_write(url: str) -> None:
+    now = time.monotonic()
+    for name, when in _recent_writes.copy().items():
+        if when < now - _LISTING_SECONDS:
+            _recent_writes.pop(name, None)
+    _recent_writes[public(url)] = now
 
 
 def _base_name(url: str) -> str:
@@ -108,7 +121,9 @@ class RemoteFile(Source):
         self.server = server
         self.url = url
         self._status = status
+        self._head = status.head if status else None
         self._counted_size: int | None = None
+        self._fingerprint: int | None = None
         # With no version from the server, a cached copy can serve this reader alone.
         self._own_tag = os.urandom(8).hex()
 
@@ -121,7 +136,6 @@ class RemoteFile(Source):
             raise IsADirectoryError(f"{self.name} is a folder")
         return self._status
 
-    @property
     def serves_ranges(self) -> bool:
         return self.status.serves_ranges
 
@@ -139,15 +153,41 @@ class RemoteFile(Source):
         return identity(self.url, self.server.store.options)
 
     def read_range(self, offset: int, size: int) -> bytes:
-        if self.status.head is not None and offset + size <= HEAD_BYTES:
-            return self.status.head[offset : offset + size]
+        if self._head is not None and offset + size <= HEAD_BYTES:
+            return self._head[offset : offset + size]
         return read_ranges([(self, offset, size)])[0]
 
     def chunks(self) -> Chunks:
-        yield from _transfers.download(self._range(0, self.status.size))
+        """Notes the head and the fingerprint as they pass, to spare the requests for them."""
+        size = self.status.size
+        extents = _core.sampled_extents(size) if size is not None else []
+        sample, position = [b""] * len(extents), 0
+        for chunk in _transfers.download(self._range(0, size)):
+            if position == 0 and len(chunk) >= min(size or HEAD_BYTES, HEAD_BYTES):
+                self._head = chunk[:HEAD_BYTES]
+            for i, (offset, length) in enumerate(extents):
+                sample[i] += chunk[max(offset - position, 0) : max(offset + length - position, 0)]
+            position += len(chunk)
+            yield chunk
+        self._counted_size = position
+        if size is not None:
+            self._fingerprint = _core.crc32c(b"".join(sample), 0)
+
+    def fingerprint(self) -> int:
+        if self._fingerprint is None:
+            extents = _core.sampled_extents(self.size())
+            sample = b"".join(read_ranges((self, *extent) for extent in extents))
+            self._head, self._fingerprint = sample[:HEAD_BYTES], _core.crc32c(sample, 0)
+        return self._fingerprint
+
+    def modified(self) -> float | None:
+        return self.status.modified
 
     def sibling(self, relative: str) -> Source | None:
         return self.server.optional(beside(self.url, relative), may_list=True)
+
+    def write_sibling(self, relative: str, data: Any) -> None:
+        self.server.write(beside(self.url, relative), bytes(data))
 
     def _range(self, start: int, end: int | None) -> _transfers.Range:
         size = self.status.size

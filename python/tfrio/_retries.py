@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ._errors import TFRecordError
 from ._stores import Refused, Store
+from ._threads import POLL_SECONDS, pause, raise_if_stopped
 from ._urls import public, scrub
 
 T = TypeVar("T")
@@ -18,7 +19,6 @@ ATTEMPTS = 8
 FIRST_PAUSE_SECONDS = 0.1  # It doubles each time.
 GIVE_UP_SECONDS = 30.0  # No attempt starts this long after the last progress.
 STALL_SECONDS = 60.0  # A read that brings nothing for this long has failed.
-_POLL_SECONDS = 0.05
 
 _LASTING_ERRNOS = {errno.EINVAL, errno.ENOSPC, errno.EROFS, errno.ENAMETOOLONG, errno.EFBIG}
 _MISTAKES = (ValueError, TypeError, ImportError, NotImplementedError, KeyError, AttributeError)
@@ -30,7 +30,8 @@ def wait(future: concurrent.futures.Future[T], progress: Callable[[], object] | 
     """The result of a request. With `progress`, it times out once that stops changing."""
     seen, since = progress and progress(), time.monotonic()
     try:
-        while not concurrent.futures.wait([future], _POLL_SECONDS).done:
+        while not concurrent.futures.wait([future], POLL_SECONDS).done:
+            raise_if_stopped()
             if progress is None or progress() != seen:
                 seen, since = progress and progress(), time.monotonic()
             elif time.monotonic() - since > STALL_SECONDS:
@@ -63,7 +64,7 @@ class Retries:
         waited = time.monotonic() - self._since
         if _will_last(error) or self._failures >= ATTEMPTS or waited > GIVE_UP_SECONDS:
             raise self._reportable(error)
-        time.sleep(FIRST_PAUSE_SECONDS * 2 ** (self._failures - 1))
+        pause(FIRST_PAUSE_SECONDS * 2 ** (self._failures - 1))
 
     def _reportable(self, error: Exception) -> Exception:
         name = public(self._url)

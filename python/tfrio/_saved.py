@@ -10,9 +10,10 @@ import warnings
 from . import _core
 from ._errors import StaleIndexError
 from ._files import Files
-from ._index import FRAME_OVERHEAD, NO_IDENTITY, blaming, identity_of, load_offsets
+from ._index import FRAME_OVERHEAD, NO_IDENTITY, blaming, content_size, identity_of, load_offsets
 from ._paths import expand, is_url
 from ._sources import Source, local_name
+from ._urls import inside, public
 
 FOLDER = ".tfrio"
 SUFFIXES = {"binary": ".index", "text": ".idx"}
@@ -43,7 +44,7 @@ def named_directory(files: Files) -> str | None:
     if not isinstance(named, str | os.PathLike):
         return None
     if is_url(named):
-        return None if str(named).endswith((".index", ".idx", ".tfindex")) else str(named)
+        return None if public(str(named)).endswith((".index", ".idx", ".tfindex")) else str(named)
     return local_name(named) if os.path.isdir(local_name(named)) else None
 
 
@@ -51,6 +52,8 @@ def locate(files: Files, source: Source, name: str, directory: str | None) -> So
     """The file called `name` in `directory`, or else in the folder beside `source`."""
     if directory is None:
         return source.sibling(f"{FOLDER}/{name}")
+    if is_url(directory):
+        return files.server_of(directory).optional(inside(directory, name), may_list=True)
     try:
         return expand(f"{directory.rstrip('/')}/{name}", files.settings.storage_options)[0]
     except FileNotFoundError:
@@ -65,7 +68,8 @@ def _named_index(files: Files, number: int) -> Source:
             for suffix in (*SUFFIXES.values(), ".tfindex"):
                 if index := locate(files, source, stem + suffix, directory):
                     return index
-        raise FileNotFoundError(errno.ENOENT, f"there is no index of {source.name} in", directory)
+        shown = public(directory) if is_url(directory) else directory
+        raise FileNotFoundError(errno.ENOENT, f"there is no index of {source.name} in", shown)
     paths = [named] if isinstance(named, str | os.PathLike) else named
     if len(paths) != len(files.sources):
         raise ValueError(
@@ -75,10 +79,19 @@ def _named_index(files: Files, number: int) -> Source:
 
 
 def checked_offsets(
-    files: Files, source: Source, index: Source, identity: tuple[int, int]
+    files: Files, source: Source, index: Source, identity: tuple[int, int] | None
 ) -> _core.Offsets:
-    """The offsets in `index`, or `StaleIndexError`."""
+    """The offsets in `index`, or `StaleIndexError`.
+
+    With no `identity`, a remote file is not sampled if the index is of its size and was saved after
+    it. Whoever reads the file must then compare the two first.
+    """
     table = load_offsets(files, index)
+    if identity is None:
+        written, saved = source.modified(), index.modified()
+        if written and saved and written <= saved and table.identity[0] == source.size() > 0:
+            return table
+        identity = identity_of(source)
     if table.identity == NO_IDENTITY and identity != NO_IDENTITY:
         if _text_fits(files, source, table):
             return _core.Offsets.from_bounds(table.bounds(), identity)
@@ -92,12 +105,11 @@ def checked_offsets(
 
 def _text_fits(files: Files, source: Source, table: _core.Offsets) -> bool:
     """A text index does not say which file it is of, so some of its records are looked up."""
-    end = sum(table.frame(len(table) - 1)) if len(table) else 0
     if files.compression(source) != "none":
         # Tools that do not inflate list a compressed file as at most one record.
         return len(table) > 1
     records = {(len(table) - 1) * i // (_SPOT_CHECKS - 1) for i in range(_SPOT_CHECKS)}
-    return end == source.size() and all(
+    return content_size(table) == source.size() and all(
         source.read_range(offset, 8) == (size - FRAME_OVERHEAD).to_bytes(8, "little")
         for offset, size in map(table.frame, records)
     )
@@ -108,7 +120,7 @@ def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _c
     source = files.sources[number]
 
     def checked(index: Source) -> _core.Offsets:
-        identity = (file.size, file.fingerprint) if file else identity_of(source)
+        identity = (file.size, file.fingerprint) if file else None
         return checked_offsets(files, source, index, identity)
 
     if files.settings.index_paths is not None:

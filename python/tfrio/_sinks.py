@@ -15,7 +15,7 @@ from ._index import build_index
 from ._saved import remove_beside
 from ._sources import LocalFile, local_name
 
-_MOST_OPEN_FILES = 32
+MOST_OPEN_FILES = 32
 _WRITEBACK_BYTES = 8 << 20
 
 
@@ -118,9 +118,38 @@ class FileSink(Sink):
             os.close(fd)
 
 
-class LocalFolder:
+class Folder:
     """The folder that a writer's files go to. Names are relative to it."""
 
+    name: str  # That of the file, or the stem of the shards.
+
+    def shown(self, name: str) -> str:
+        raise NotImplementedError
+
+    def path(self, name: str) -> str:
+        """What a reader can open, wherever the process has moved to."""
+        raise NotImplementedError
+
+    def names(self) -> list[str]:
+        raise NotImplementedError
+
+    def partial(self, name: str) -> Sink:
+        """A hidden file of its own, to be published later."""
+        raise NotImplementedError
+
+    def direct(self, name: str) -> Sink:
+        """A new file under its final name. The old one is replaced, never truncated."""
+        raise NotImplementedError
+
+    def appending(self, name: str) -> Sink:
+        raise NotImplementedError
+
+    def publish(self, sinks: dict[str, Sink], obsolete: list[str], stem: str | None) -> None:
+        """Give finished files their names. `stem` is set if they are a set of shards."""
+        raise NotImplementedError
+
+
+class LocalFolder(Folder):
     def __init__(self, path: str) -> None:
         self._shown, self.name = os.path.split(path)
         self._folder = os.path.join(os.getcwd(), self._shown)
@@ -133,7 +162,6 @@ class LocalFolder:
         return os.path.join(self._shown, name)
 
     def path(self, name: str) -> str:
-        """What a reader can open, wherever the process has moved to."""
         return os.path.join(self._folder, name)
 
     def names(self) -> list[str]:
@@ -143,16 +171,14 @@ class LocalFolder:
         return os.path.realpath(self.path(name))  # Writing through a link keeps the link.
 
     def partial(self, name: str, durable: bool = True) -> Sink:
-        """A hidden file of its own, to be published later."""
         folder = os.path.dirname(self._target(name))
         short = os.fsdecode(os.fsencode(name)[:200])
         path = os.path.join(folder, f".{short}.{os.urandom(6).hex()}.partial")
         self._opened += 1
-        keep_open = self._opened <= _MOST_OPEN_FILES
+        keep_open = self._opened <= MOST_OPEN_FILES
         return FileSink(path, os.O_CREAT | os.O_EXCL, durable=durable, keep_open=keep_open)
 
     def direct(self, name: str) -> Sink:
-        """A new file under its final name. The old one is replaced, never truncated."""
         sink = self.partial(name, durable=False)
         self._rename(sink, name)
         return sink
@@ -169,7 +195,6 @@ class LocalFolder:
         return sink
 
     def publish(self, sinks: dict[str, Sink], obsolete: list[str], stem: str | None) -> None:
-        """Give finished files their names. `stem` is set if they are a set of shards."""
         with self._marked(stem) if stem is not None else contextlib.nullcontext():
             for name, sink in sinks.items():
                 self._rename(sink, name)

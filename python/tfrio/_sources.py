@@ -9,6 +9,7 @@ import threading
 from collections.abc import Generator, Mapping
 from typing import Any
 
+from . import _core
 from ._compression import HEAD_BYTES, PIECE_BYTES, Compression, detect
 from ._errors import FileChangedError
 from ._urls import is_url, public
@@ -45,6 +46,18 @@ class Source:
     def chunks(self) -> Chunks:
         """All stored bytes, in order and of one version. An early end is an error."""
         raise NotImplementedError
+
+    def fingerprint(self) -> int:
+        """The checksum of the stored bytes by which an index knows its file."""
+        extents = _core.sampled_extents(self.size())
+        return _core.crc32c(b"".join(self.read_range(*extent) for extent in extents), 0)
+
+    def serves_ranges(self) -> bool:
+        return self.repeatable
+
+    def modified(self) -> float | None:
+        """When a remote file was written, if its listing said."""
+        return None
 
     def compression(self) -> Compression:
         version = self.version()
@@ -181,7 +194,7 @@ class Pipe(Source):
 
     def __init__(self, path_or_file: Any) -> None:
         self._path = os.path.abspath(path_or_file) if isinstance(path_or_file, str) else None
-        self._file = None if self._path else path_or_file
+        self._file: Any = None if self._path else path_or_file
         self.name = path_or_file if self._path else _name_of(path_or_file)
         self._head: bytes | None = None
         self._taken = False

@@ -45,6 +45,7 @@ class Status(NamedTuple):
     serves_ranges: bool = True
     head: bytes | None = None
     is_web_page: bool = False
+    modified: float | None = None
 
 
 class Body(NamedTuple):
@@ -112,7 +113,7 @@ class Store:
         info = await self._call("info", self._path(url))
         if info["type"] == "directory":
             return None
-        return Status(info["size"], _tag(info, _TAGS + _TIMES))
+        return Status(info["size"], _tag(info, _TAGS + _TIMES), modified=_modified(info))
 
     async def list(self, folder: str) -> dict[str, Status | bool]:
         """Each name in `folder`, with its status if listed, else whether it is a folder."""
@@ -127,7 +128,9 @@ class Store:
                 entries.setdefault(name, True)
             else:
                 tag = _tag(info, _TAGS)  # Listings round times, so those would not compare.
-                entries[name] = Status(info["size"], tag) if tag else False
+                entries[name] = (
+                    Status(info["size"], tag, modified=_modified(info)) if tag else False
+                )
         return entries
 
     async def open(self, url: str, start: int, end: int | None) -> Body:
@@ -172,6 +175,10 @@ class Store:
 
 def _tag(info: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((str(info[key]).strip('"') for key in keys if info.get(key)), None)
+
+
+def _modified(info: Mapping[str, Any]) -> float | None:
+    return next((info[k].timestamp() for k in _TIMES if hasattr(info.get(k), "timestamp")), None)
 
 
 def _start_and_size(content_range: str | None, length: int | None) -> tuple[int, int | None]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from . import _core
 from ._compression import StreamDamage
 from ._files import Files
-from ._sources import Source
+from ._sources import Chunks, LocalFile, Source
 from ._threads import ReadAhead, refuse_forked
 
 Jobs = Generator[_core.Job, None, None]
@@ -66,23 +66,36 @@ def run(feed: Feed, pipeline: _core.Pipeline) -> Jobs:
 
 
 def jobs_in_order(
-    files: Files, plan: _core.Plan | None, batch_size: int | None, threads: int
+    files: Files,
+    plan: _core.Plan | None,
+    batch_size: int | None,
+    threads: int,
+    *,
+    read_ahead: bool = False,
 ) -> Jobs:
-    """Jobs of `batch_size` records; with `None`, of whatever number is handy."""
+    """Jobs of `batch_size` records; with `None`, of whatever number is handy.
+
+    With `read_ahead`, files are fetched and inflated ahead even if one thread makes the jobs.
+    """
     loose_bytes = None if batch_size else _LOOSE_BYTES
     size, prefetch = batch_size or _LOOSE_RECORDS, default_prefetch(threads)
     return run(
-        _FileFeed(files, threads),
+        _FileFeed(files, _files_at_once(files) if read_ahead or threads > 1 else 1),
         _core.Pipeline(plan, files.options, size, loose_bytes, threads, prefetch),
     )
+
+
+def _files_at_once(files: Files) -> int:
+    waits_on_network = any(source.remote for source in files.sources)
+    return _FILES_AHEAD if waits_on_network else min(files.threads, _FILES_AHEAD)
 
 
 class _FileFeed:
     """Mapped files go to the pipeline whole, and all others as pieces."""
 
-    def __init__(self, files: Files, threads: int) -> None:
+    def __init__(self, files: Files, at_once: int) -> None:
         self._files = files
-        self._threads = threads
+        self._at_once = at_once
         self._unopened = deque(enumerate(files.sources))
         # Each is a mapped file, an iterator of pieces, or what opening it raised.
         self._opened: deque[tuple[int, Any]] = deque()
@@ -117,34 +130,38 @@ class _FileFeed:
         return True
 
     def _open_ahead(self) -> None:
-        at_once = min(self._threads, _FILES_AHEAD)
-        while self._unopened and len(self._opened) < at_once:
+        while self._unopened and len(self._opened) < self._at_once:
             number, source = self._unopened.popleft()
             try:
-                self._opened.append((number, self._open(source, _PIECES_AHEAD // at_once)))
+                self._opened.append((number, self._open(source)))
             except Exception as error:
                 self._opened.append((number, error))
 
-    def _open(self, source: Source, depth: int) -> Any:
+    def _open(self, source: Source) -> Any:
         files = self._files
         files.seen.check(source)
         if source.local_path is not None and files.is_plain(source):
             file = files.open_local(source, source.local_path)
-            if file.mapped:
-                return file
-
-        def pieces() -> Iterator[bytes]:  # Nothing is touched until the first one is asked for.
-            yield from files.content(source)
-
-        # A thread that waits on a pipe could not be stopped.
-        return (
-            ReadAhead(pieces(), depth=depth)
-            if self._threads > 1 and source.repeatable
-            else pieces()
-        )
+            pieces = files.content(source)
+        elif entry := files.cached(source):
+            with entry:
+                file = files.open_local(source, entry.path, entry.fd)
+            pieces = _pieces_of_copy(file, entry.path)
+        else:
+            file, pieces = None, files.content(source)
+        if file and file.mapped:
+            return file
+        if self._at_once == 1 or not source.repeatable:  # A wait on a pipe could not be stopped.
+            return pieces
+        return ReadAhead(pieces, depth=_PIECES_AHEAD // self._at_once)
 
     def close(self) -> None:
         while self._opened:
             content = self._opened.pop()[1]
             if close := getattr(content, "close", None):
                 close()
+
+
+def _pieces_of_copy(file: _core.LocalFile, path: str) -> Chunks:
+    """`file` is held only to keep the copy at `path` in the cache."""
+    yield from LocalFile(path).chunks()

@@ -5,13 +5,16 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+POLL_SECONDS = 0.05
 
 
 def thread_count(threads: int | None) -> int:
@@ -27,6 +30,27 @@ def thread_count(threads: int | None) -> int:
 def refuse_forked(owner_pid: int) -> None:
     if os.getpid() != owner_pid:
         raise RuntimeError("this iterator began in the parent process; make a new one after fork")
+
+
+class Stopped(BaseException):
+    """Ends a wait on a thread whose `ReadAhead` was closed."""
+
+
+_this_thread = threading.local()
+
+
+def raise_if_stopped() -> None:
+    """Whatever may take long calls this often, so that closing an iterator is prompt."""
+    work = getattr(_this_thread, "work", None)
+    if work is not None and work.stopped:
+        raise Stopped
+
+
+def pause(seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        raise_if_stopped()
+        time.sleep(min(left, POLL_SECONDS))
 
 
 class _Slot:
@@ -54,6 +78,7 @@ class _Work:
         self.threads: list[threading.Thread] = []
 
     def run(self) -> None:
+        _this_thread.work = self
         while self._fill_one():
             pass
 
@@ -141,7 +166,8 @@ class ReadAhead(Generic[U]):
         work = self._work
         refuse_forked(work.pid)
         with work.changed:
-            work.changed.wait_for(lambda: work.stopped or self.ready())
+            while not work.changed.wait_for(lambda: work.stopped or self.ready(), POLL_SECONDS):
+                raise_if_stopped()
             if work.stopped:
                 raise StopIteration
             slot = work.slots.popleft()
@@ -156,3 +182,14 @@ class ReadAhead(Generic[U]):
         self._work.stop()
 
     __del__ = close
+
+
+def map_on_threads(function: Callable[[T], U], items: Sequence[T], threads: int) -> list[U]:
+    """`list(map(function, items))`. No thread outlives the call."""
+    if min(threads, len(items)) > 1 and threading.main_thread().is_alive():
+        results = ReadAhead(items, function, threads=min(threads, len(items)), depth=len(items))
+        try:
+            return [result for _, result in zip(items, results, strict=True)]
+        finally:
+            results.close()
+    return [function(item) for item in items]  # No thread starts while the interpreter ends.

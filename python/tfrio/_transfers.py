@@ -145,15 +145,15 @@ def read_ranges(ranges: Iterable[Range]) -> list[bytes]:
 
 
 def download(whole: Range) -> Generator[bytes, None, None]:
-    """A whole file in order. More is fetched ahead only once the first block has been taken."""
+    """A whole file in order. The first block is small and alone, as the file may wait its turn."""
     status = whole.status
     size = status.size
     if size is None or not status.serves_ranges or (status.tag is None and is_http(whole.url)):
         yield from _download_as_one_reply(whole)
         return
     blocks = (
-        whole._replace(start=start, end=min(start + BLOCK_BYTES, size))
-        for start in range(0, size, BLOCK_BYTES)
+        whole._replace(start=max(end - BLOCK_BYTES, 0), end=min(end, size))
+        for end in range(BLOCK_BYTES // 4, size + BLOCK_BYTES, BLOCK_BYTES)
     )
     transfers: deque[_Transfer] = deque()
     in_flight = 1

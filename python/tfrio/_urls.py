@@ -46,6 +46,11 @@ def beside(url: str, relative: str) -> str:
     return f"{path.rpartition('/')[0]}/{relative}{rest}"
 
 
+def inside(folder: str, relative: str) -> str:
+    path, rest = split_url(folder)
+    return f"{path.rstrip('/')}/{relative}{rest}"
+
+
 def public(text: str) -> str:
     """A URL, or a message that quotes some, without user, password or query."""
     text = _HTTP_USER.sub(r"\1", _USER.sub("", text))

@@ -21,6 +21,7 @@ class Source:
 
     def __init__(self, data: Any) -> None:
         self.data = data
+        getattr(data, "_expect_random_access", bool)()
         self.records = len(data)
         self.features = getattr(data, "_features", None)
 

@@ -55,6 +55,7 @@ class TFRecordDataset(torch.utils.data.Dataset[Any]):
         self._features = getattr(paths, "_features", None)
         self._known_layouts: Mapping[str, Any] | None = None
         # Indexing here lets forked workers share the index.
+        getattr(self._reader, "_expect_random_access", bool)()
         self._length = len(self._reader)
 
     def __len__(self) -> int:

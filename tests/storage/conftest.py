@@ -1,0 +1,89 @@
+import subprocess
+import sys
+import textwrap
+import uuid
+
+import pytest
+
+from support.s3_server import BUCKET, S3Server, storage_options
+from support.web_server import Proxy, WebServer
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path_factory, monkeypatch):
+    """The default cache folder, new for each test."""
+    home = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    return home / "tfrio"
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("tfrio._retries.FIRST_PAUSE_SECONDS", 0.001)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Downloads take many requests, as those of large files do."""
+    monkeypatch.setattr("tfrio._transfers.BLOCK_BYTES", 1 << 16)
+
+
+@pytest.fixture
+def web(quick_retries):
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with S3Server() as server:
+        yield server
+
+
+class Folder:
+    """A new folder in the bucket. Clients with its `options` go through its `proxy`."""
+
+    def __init__(self, server, proxy):
+        self.fs = server.fs
+        self.path = f"{BUCKET}/{uuid.uuid4().hex}"
+        self.url = f"s3://{self.path}"
+        self.proxy = proxy
+        self.options = storage_options(proxy.url)
+
+    def put(self, files):
+        self.fs.pipe({f"{self.path}/{name}": data for name, data in files.items()}, batch_size=8)
+
+    def get(self, name):
+        return self.fs.cat_file(f"{self.path}/{name}")
+
+    def names(self):
+        return sorted(name.removeprefix(f"{self.path}/") for name in self.fs.find(self.path))
+
+    def bytes_sent(self):
+        """The bytes downloaded of each data file, by name."""
+        sent = self.proxy.bytes_sent()
+        return {p.rpartition("/")[2]: size for p, size in sent.items() if "/.tfrio/" not in p}
+
+
+@pytest.fixture
+def s3(s3_server, quick_retries):
+    with Proxy(s3_server.port) as proxy:
+        yield Folder(s3_server, proxy)
+
+
+@pytest.fixture
+def python():
+    """Starts a script, with `sys` and `tfrio` imported, in a process that ends with the test."""
+    processes = []
+
+    def start(script, *arguments):
+        code = "import sys, tfrio\n" + textwrap.dedent(script)
+        command = [sys.executable, "-c", code, *map(str, arguments)]
+        pipe = subprocess.PIPE
+        processes.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()

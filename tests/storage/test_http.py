@@ -1,0 +1,234 @@
+import functools
+import http.server
+import itertools
+import pickle
+import threading
+import time
+import traceback
+
+import pytest
+
+import tfrio
+from support import frames
+from support.payloads import payloads, read_until, shards, write_files
+from support.s3_server import free_ports
+from tfrio._cache import Cache
+from tfrio._paths import expand
+
+pytest.importorskip("aiohttp")
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+RECORDS = payloads(300, 1008)  # 1 KiB a frame, so that a block ends between two records.
+DATA = frames.framed(RECORDS)
+with_and_without_ranges = pytest.mark.parametrize("ranges", [True, False])
+
+
+@pytest.fixture
+def url(web):
+    web.files["/data"] = DATA
+    return f"{web.url}/data"
+
+
+@with_and_without_ranges
+@pytest.mark.parametrize("kind", [None, "gzip"])
+def test_streaming(web, ranges, kind, cache_dir):
+    files, records = shards(3, 100, 1000, kind)
+    web.files = {f"/d/{name}": data for name, data in files.items()} | {"/empty": b""}
+    web.serves_ranges = ranges
+    assert list(tfrio.RecordReader([f"{web.url}/empty", f"{web.url}/d/train@3"])) == records
+    assert not cache_dir.exists()
+
+
+def test_glob_and_folder_on_pythons_own_server(tmp_path):
+    files, records = shards(2, 5)
+    write_files(tmp_path / "d", files | {"info.json": b"{}"})
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for path in ("d", "d/", "d/train*", "d/train@2"):
+            reader = tfrio.RecordReader(f"http://127.0.0.1:{server.server_port}/{path}")
+            assert list(reader) == records
+        server.shutdown()
+
+
+@with_and_without_ranges
+def test_random_access_with_an_index(web, url, tmp_path, ranges):
+    web.serves_ranges = ranges
+    (tmp_path / "data").write_bytes(DATA)
+    tfrio.write_indexes(tmp_path / "data")
+    with pytest.raises(TypeError, match="write_indexes"):
+        len(tfrio.RecordReader(url))
+    web.files["/.tfrio/data.idx"] = (tmp_path / ".tfrio" / "data.idx").read_bytes()
+    assert tfrio.RecordReader(url).read([299, 7]) == [RECORDS[299], RECORDS[7]]
+
+
+@with_and_without_ranges
+def test_a_cut_reply_is_resumed(web, url, ranges):
+    web.serves_ranges = ranges
+    reader = tfrio.RecordReader(url)
+    cuts = itertools.repeat(10_240) if ranges else itertools.count(10_240, 20_480)
+    web.tamper = lambda exchange: setattr(exchange, "cut_at", next(cuts))
+    assert list(reader) == RECORDS
+
+
+@pytest.mark.parametrize("framing", ["length", "short length", "chunked"])
+def test_a_cut_download_is_never_served(web, url, framing):
+    def cut(exchange):
+        if framing == "short length":
+            exchange.body = exchange.body[:4096]
+            exchange.headers["Content-Length"] = "4096"
+            return
+        exchange.cut_at = 4096
+        if framing == "chunked":
+            exchange.headers = {"ETag": "1", "Transfer-Encoding": "chunked"}
+
+    web.serves_ranges = False
+    if framing == "chunked":
+        web.tamper = cut
+    (source,) = expand(url)
+    web.tamper = cut
+    given, _ = read_until((OSError, tfrio.FileChangedError), tfrio.RecordReader(source))
+    assert given == RECORDS[: len(given)]
+    with pytest.raises((OSError, tfrio.FileChangedError), match="/data"):
+        Cache().materialise(source, source.chunks)
+    assert Cache().entries() == []
+
+
+def test_a_chunked_reply_needs_no_length(web, url):
+    web.serves_ranges = False
+    web.tamper = lambda exchange: setattr(exchange, "headers", {"Transfer-Encoding": "chunked"})
+    assert list(tfrio.RecordReader(url)) == RECORDS
+
+
+def test_a_reply_whose_end_cannot_be_told_is_refused(web, url):
+    web.serves_ranges = False
+    web.tamper = lambda exchange: exchange.headers.pop("Content-Length")
+    with pytest.raises(OSError, match="no length"):
+        tfrio.RecordReader(url)
+
+
+def test_with_no_version_nothing_is_resumed_or_shared(web, url):
+    web.gives_version = False
+    assert list(tfrio.RecordReader(url)) == RECORDS
+    assert expand(url)[0].version() != expand(url)[0].version()
+    reader = tfrio.RecordReader(url)
+    web.tamper = lambda exchange: setattr(exchange, "cut_at", 200_000)
+    with pytest.raises(OSError, match="no version"):
+        list(reader)
+
+
+@pytest.mark.parametrize("status", [408, 429, 500, 503])
+def test_passing_errors_are_retried(web, url, status):
+    turns = itertools.count()
+    web.tamper = lambda exchange: next(turns) % 2 == 0 and exchange.fail(status)
+    assert list(tfrio.RecordReader(url)) == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "requests"),
+    [(404, FileNotFoundError, 1), (403, PermissionError, 1), (400, OSError, 1), (503, OSError, 8)],
+)
+def test_retries_are_bounded(web, url, status, error, requests):
+    web.tamper = lambda exchange: exchange.fail(status)
+    with pytest.raises(OSError, match="/data") as raised:
+        tfrio.RecordReader(url)
+    assert type(raised.value) is error
+    assert len(web.log) == requests
+
+
+def test_a_server_that_is_down_is_not_a_missing_file(quick_retries):
+    with pytest.raises(ConnectionRefusedError, match="gave up after 8 attempts"):
+        tfrio.RecordReader(f"http://127.0.0.1:{free_ports(1)[0]}/data")
+
+
+def test_skip_does_not_pass_over_a_failed_download(web, url):
+    reader = tfrio.RecordReader(url, on_error="skip")
+    web.tamper = lambda exchange: exchange.fail(503)
+    with pytest.raises(OSError, match="503"):
+        list(reader)
+
+
+def test_a_stalled_reply_is_asked_for_again(web, url, monkeypatch):
+    monkeypatch.setattr("tfrio._retries.STALL_SECONDS", 0.3)
+    reader, stalls = tfrio.RecordReader(url), iter([5000])
+    web.tamper = lambda exchange: setattr(exchange, "stall_at", next(stalls, None))
+    assert list(reader) == RECORDS
+
+
+@pytest.mark.timeout(20)
+def test_leaving_a_loop_does_not_wait_for_a_stalled_server(web, url):
+    web.files["/first"] = frames.framed([b"a", b"b"])
+    reader = tfrio.RecordReader([f"{web.url}/first", url])
+    web.tamper = lambda exchange: exchange.path == "/data" and setattr(exchange, "stall_at", 100)
+    for batch in reader.batches(2):
+        assert batch == [b"a", b"b"]
+        break
+    assert not [thread for thread in threading.enumerate() if thread.name == "tfrio"]
+
+
+@with_and_without_ranges
+@pytest.mark.parametrize("new", [frames.framed(RECORDS[::-1]), DATA[:1024], None])
+def test_two_versions_are_never_joined(web, url, ranges, new):
+    def replace(exchange):
+        exchange.cut_at = 20_480
+        web.files = {"/data": new} if new else {}
+
+    web.serves_ranges = ranges
+    reader = tfrio.RecordReader(url)
+    web.tamper = replace
+    given, error = read_until(tfrio.FileChangedError, reader)
+    assert given == RECORDS[: len(given)]
+    assert error.path == url
+
+
+def test_the_next_file_is_fetched_ahead_but_not_all_files(web):
+    files, _ = shards(40, 10)
+    web.files = {f"/{name}": data for name, data in files.items()}
+    records = iter(tfrio.RecordReader(f"{web.url}/train@40"))
+    next(records)
+    deadline = time.monotonic() + 10
+    while web.bytes_sent().get("/train-00001-of-00040", 0) < 1160:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    time.sleep(0.1)
+    assert len(web.bytes_sent()) < 12
+
+
+def test_a_gzip_content_encoding_is_read_as_stored(web):
+    web.files["/data"] = frames.framed(RECORDS, "gzip")
+    web.tamper = lambda exchange: exchange.headers.update({"Content-Encoding": "gzip"})
+    assert list(tfrio.RecordReader(f"{web.url}/data")) == RECORDS
+
+
+def test_http_cannot_be_written(url):
+    with pytest.raises(OSError, match="only be read"):
+        tfrio.RecordWriter(url)
+
+
+@pytest.mark.parametrize("way", ["user", "query", "header"])
+def test_credentials_are_sent_and_never_shown(web, url, cache_dir, way):
+    secret, options = "hunter2-hunter2", None
+    if way == "header":
+        options = {"headers": {"Authorization": f"Bearer {secret}"}}
+    given = {"user": url.replace("//", f"//me:{secret}@"), "query": f"{url}?token={secret}"}
+    reader = tfrio.RecordReader(given.get(way, url), storage_options=options)
+    assert list(pickle.loads(pickle.dumps(reader))) == RECORDS
+    assert all(secret in e.query or "Authorization" in e.request_headers for e in web.log)
+
+    (source,) = expand(given.get(way, url), options)
+    Cache().materialise(source, source.chunks).close()
+    shown = [repr(reader), repr(source), source.identity(), repr(Cache().entries())]
+    shown += [path.read_text() for path in cache_dir.glob("*/*.name")]
+    faults = [
+        lambda exchange: exchange.fail(403),
+        lambda exchange: exchange.fail(404),
+        lambda exchange: exchange.headers.update({"Content-Length": "nonsense"}),
+        lambda exchange: setattr(exchange, "body", bytes(len(exchange.body))),
+    ]
+    for web.tamper in faults:
+        _, error = read_until((OSError, tfrio.TFRecordError), reader)
+        assert url in str(error)
+        while error:
+            shown += [*traceback.format_exception_only(error), repr(vars(error))]
+            error = error.__cause__ or error.__context__
+    assert not [text for text in shown if secret in text]
