@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
-from ._changes import SeenFiles
 from ._cache import Cache, Entry
+from ._changes import SeenFiles
 from ._compression import inflate, normalise
 from ._faults import public_error
 from ._paths import expand

@@ -1,9 +1,11 @@
 import gc
+import gzip
 import mmap
 import os
 import pickle
 import stat
 import threading
+from unittest import mock
 
 import pytest
 
@@ -11,6 +13,7 @@ import tfrio
 from support import frames
 from support.payloads import payloads, shards, write_files
 from tfrio._cache import Cache
+from tfrio._compression import inflate
 from tfrio._paths import expand
 
 # Fills the entry of argv[1] with two chunks, and waits for a line between them.
@@ -52,12 +55,11 @@ def test_compressed_files_have_random_access_and_are_inflated_once(tmp_path, mon
     files, records = shards(3, 40, compression="gzip")
     write_files(tmp_path, files)
     reader = tfrio.RecordReader(tmp_path, io=io)
-    assert list(reader) == records
-    assert len(reader) == 120
     assert reader.read([119, 0, 41, -1]) == [records[i] for i in (119, 0, 41, -1)]
+    assert len(reader) == 120
     assert reader.locate(41) == (str(tmp_path / "train-00001-of-00003"), 116)
 
-    monkeypatch.setattr("zlib_ng.zlib_ng.decompressobj", None)
+    monkeypatch.setattr("tfrio._files.inflate", None)
     again = pickle.loads(pickle.dumps(reader))
     assert again.read(range(120)) == records
     assert list(again) == records
@@ -65,8 +67,41 @@ def test_compressed_files_have_random_access_and_are_inflated_once(tmp_path, mon
 
 def test_reading_in_order_fills_no_cache(tmp_path, cache_dir):
     path = frames.write(tmp_path / "data", payloads(9), "gzip")
-    assert sum(map(len, tfrio.RecordReader(path).batches(4))) == 9
+    assert list(tfrio.RecordReader(path)) == payloads(9)
     assert not cache_dir.exists()
+
+
+def test_a_loader_inflates_each_file_once(tmp_path, monkeypatch):
+    files, records = shards(5, 40, compression="gzip")
+    write_files(tmp_path, files)
+    monkeypatch.setattr("tfrio._files.inflate", counted := mock.Mock(wraps=inflate))
+    loader = tfrio.Loader(tfrio.RecordReader(tmp_path), 16, shuffle=True)
+    for _ in range(2):
+        assert sorted(r for batch in loader for r in batch) == sorted(records)
+    assert counted.call_count == 5
+
+
+def test_a_file_that_inflates_to_a_huge_record_is_not_cached(tmp_path, cache_dir):
+    (tmp_path / "data").write_bytes(gzip.compress(frames.header(1 << 40) + bytes(1 << 22)) * 4000)
+    with pytest.raises(tfrio.LimitError):
+        tfrio.RecordReader(tmp_path / "data")[0]
+    assert not list(cache_dir.glob("*/*"))
+
+
+@pytest.mark.parametrize("listed", [2, 4])
+def test_a_text_index_must_end_where_the_inflated_file_does(tmp_path, listed):
+    path = frames.write(tmp_path / "data", payloads(3), "gzip")
+    (tmp_path / "idx").write_text("".join(f"{116 * i} 116\n" for i in range(listed)))
+    with pytest.raises(tfrio.StaleIndexError, match="does not end"):
+        tfrio.RecordReader(path, index=tmp_path / "idx")[0]
+
+
+def test_an_entry_read_by_position_is_kept_too(tmp_path):
+    path = frames.write(tmp_path / "data", [b"payload"], "gzip")
+    with tfrio.RecordReader(path, io="pread") as reader:
+        assert reader[0] == b"payload"
+        assert Cache().clear() == []
+    assert len(Cache().clear()) == 1
 
 
 def test_shuffle_and_resume_match_the_raw_files(tmp_path):
@@ -75,7 +110,7 @@ def test_shuffle_and_resume_match_the_raw_files(tmp_path):
         return tfrio.Loader(tfrio.RecordReader(tmp_path / str(kind)), 16, shuffle=True, seed=3)
 
     expected = list(loader(None))
-    first, second = loader("zlib"), loader("gzip")
+    first, second = loader("gzip"), loader("gzip")
     batches = iter(first)
     taken = [next(batches) for _ in range(4)]
     second.load_state_dict(first.state_dict())
@@ -172,7 +207,7 @@ def test_a_full_disk_names_the_cache(python, tmp_path, cache_dir):
         import resource
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, 1 << 16))
         try:
-            len(tfrio.RecordReader(sys.argv[1]))
+            tfrio.RecordReader(sys.argv[1])[0]
         except OSError as error:
             print(error)
     """
@@ -255,5 +290,5 @@ def test_an_epoch_over_four_times_the_cache_stays_near_the_limit(tmp_path):
         peak = max(peak, sum(entry.size for entry in Cache().entries()))
     assert sorted(seen) == sorted(records)
     assert limit / 2 < peak <= 1.15 * limit
-    with pytest.raises(Exception, match="shuffle_files"):
+    with pytest.raises(ValueError, match="shuffle_files"):
         next(iter(tfrio.Loader(reader, 10, shuffle=True)))

@@ -139,7 +139,7 @@ def test_cut_trailer_gives_the_records_and_then_an_error(tmp_path, kind, cache_d
     assert given == records
     assert (error.path, error.record, error.offset) == (str(path), 5, frames.offsets(records)[5])
     with pytest.raises(tfrio.TruncatedFileError, match="data"):
-        len(tfrio.RecordReader(path))
+        tfrio.RecordReader(path)[0]
     assert not list(cache_dir.glob("*/*"))
 
 

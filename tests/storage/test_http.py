@@ -58,7 +58,7 @@ def test_random_access_with_an_index(web, url, tmp_path, ranges):
     tfrio.write_indexes(tmp_path / "data")
     with pytest.raises(TypeError, match="write_indexes"):
         len(tfrio.RecordReader(url))
-    web.files["/.tfrio/data.idx"] = (tmp_path / ".tfrio" / "data.idx").read_bytes()
+    web.files["/.tfrio/data.index"] = (tmp_path / ".tfrio" / "data.index").read_bytes()
     assert tfrio.RecordReader(url).read([299, 7]) == [RECORDS[299], RECORDS[7]]
 
 

@@ -3,6 +3,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -12,7 +13,7 @@ from support.payloads import payloads, read_until, shards
 from support.s3_server import KEY, SECRET
 from tfrio._cache import Cache
 
-pytest.importorskip("s3fs")
+s3fs = pytest.importorskip("s3fs")
 
 
 def open_reader(s3, path="", **keywords):
@@ -49,14 +50,20 @@ def test_len_with_no_index_says_what_to_do(s3):
     assert len(reader) == 10
 
 
-def test_a_listing_of_several_pages(s3):
-    files, records = shards(1005, 1, 20)
+def test_a_listing_of_several_pages(s3, monkeypatch):
+    call = s3fs.S3FileSystem._call_s3
+
+    def with_short_pages(fs, method, *arguments, **keywords):
+        page = {"MaxKeys": 4} if method == "list_objects_v2" else {}
+        return call(fs, method, *arguments, **page | keywords)
+
+    files, records = shards(13, 1)
     s3.put(files)
-    reader = open_reader(s3, "train@1005")
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", with_short_pages)
+    for path in ("train@13", "train*"):
+        assert list(open_reader(s3, path)) == records
     assert any("continuation-token" in exchange.query for exchange in s3.proxy.log)
-    assert len(s3.proxy.log) < 10
-    assert repr(reader) == repr(open_reader(s3, "train*"))
-    assert next(iter(reader)) == records[0]
+    assert not [e for e in s3.proxy.log if e.method == "HEAD" and "-of-" in e.path]
 
 
 def test_a_list_of_urls_keeps_its_order(s3):
@@ -96,9 +103,36 @@ def test_compressed_files_have_len_from_the_index_and_are_fetched_when_read(s3):
 
 def test_an_index_of_other_data_of_the_same_size_is_noticed(s3):
     put_indexed(s3, 1, 100)
-    s3.put({"train-00000-of-00001": frames.framed(payloads(50, 216))})
-    with pytest.warns(UserWarning, match="stale|does not"), pytest.raises(TypeError):
+    index = {(name := ".tfrio/train-00000-of-00001.index"): s3.get(name)}
+    time.sleep(1.05)  # S3 tells times in seconds.
+    s3.put({"train-00000-of-00001": frames.framed(payloads(100, seed=1))})
+    with pytest.warns(UserWarning, match="stale"), pytest.raises(TypeError):
         len(open_reader(s3))
+    s3.put(index)  # Now it is the newer of the two, and is doubted only when the file is read.
+    for indices in ([0], range(100)):
+        with pytest.raises(tfrio.StaleIndexError):
+            open_reader(s3).read(indices)
+
+
+def test_indexes_in_a_remote_directory(s3):
+    files, records = shards(3, 10)
+    s3.put(files)
+    index = f"{s3.url}/elsewhere"
+    for status in ("written", "fresh"):
+        results = tfrio.write_indexes(s3.url, directory=index, storage_options=s3.options)
+        assert [result.status for result in results] == [status] * 3
+    reader = open_reader(s3, index=index)
+    assert (len(reader), reader[-1]) == (30, records[-1])
+
+
+def test_a_loader_fetches_the_next_files_while_it_serves_these(s3):
+    put_indexed(s3, 8, 256, 100)
+    batches = iter(tfrio.Loader(open_reader(s3), 4, shuffle=True, shuffle_files=1, prefetch=2))
+    assert len({record[:2] for _ in range(32) for record in next(batches)}) == 1
+    deadline = time.monotonic() + 20
+    while len(s3.bytes_sent()) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_an_object_replaced_in_mid_download_is_an_error(s3, small_blocks):
@@ -108,7 +142,7 @@ def test_an_object_replaced_in_mid_download_is_an_error(s3, small_blocks):
     other = dict.fromkeys(files, frames.framed(records[::-1]))
     s3.proxy.tamper = lambda exchange: next(turns) == 0 and s3.put(other)
     given, _ = read_until(tfrio.FileChangedError, reader)
-    assert given == records[:64]
+    assert given == records[:16]
     assert list(open_reader(s3)) == records[::-1]
 
 
@@ -147,9 +181,8 @@ def test_each_group_fetches_only_its_own_files_once(s3, tmp_path, kind):
             seen += batch
             peak = max(peak, sum(entry.size for entry in cache.entries()))
         sent = s3.bytes_sent()
-        fetched.append({name for name in sent if sent[name] >= len(files[name])})
-        assert all(sent[name] < 1.1 * len(files[name]) for name in fetched[-1])
-        assert all(sent[name] < 0.1 * len(files[name]) for name in sent.keys() - fetched[-1])
+        fetched.append(set(sent))
+        assert sent == {name: len(files[name]) for name in sent}
         assert peak <= 1.15 * limit
     assert sorted(seen) == sorted(records)
     assert list(map(len, fetched)) == [16, 16]

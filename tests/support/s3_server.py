@@ -118,6 +118,7 @@ class S3Server:
             "ip.bind": "127.0.0.1",
             "master.telemetry": "false",
             "master.peers": "none",
+            "master.electionTimeout": "1s",
             "master.volumeSizeLimitMB": 1024,
             "volume.max": 32,
             "volume.minFreeSpace": "100MiB",

@@ -49,7 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         body = exchange.body
         if "Transfer-Encoding" in exchange.headers:
-            body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+            body = b"%x\r\n%b\r\n" % (len(body), body) * bool(body) + b"0\r\n\r\n"
         self.wfile.write(body[: exchange.cut_at][: exchange.stall_at])
         if exchange.stall_at is not None:
             self.server.closing.wait()
