@@ -77,7 +77,9 @@ def import_time(module):
         "import numpy, time; start = time.perf_counter(); "
         f"import {module}; print(1000 * (time.perf_counter() - start))"
     )
-    return lambda: Amount(float(subprocess.check_output([sys.executable, "-c", script])))
+    # As in an installed package, the bytecode is there: the warm-up pass writes it.
+    command, env = [sys.executable, "-c", script], {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return lambda: Amount(float(subprocess.check_output(command, env=env)))
 
 
 def index_heap(workload, *, saved):

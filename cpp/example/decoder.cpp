@@ -52,6 +52,8 @@ void Decoder::begin_fields() {
 void Decoder::add(Span record) {
   if (rows_ == capacity_) throw std::logic_error("more records than announced");
   try {
+    record_ = record;
+    has_lists_ = false;
     if (follow_layout(record)) {
       for (uint32_t slot : layout_.unwritten()) collect(slot);
     } else {
@@ -94,8 +96,9 @@ void Decoder::read_sections(Span record) {
     const wire::Field section = sections.next();
     if (section.tag == wire::kContext) {
       read_map(section.bytes, false);
-    } else if (section.tag == wire::kFeatureLists && plan_->reads_lists()) {
-      read_map(section.bytes, true);
+    } else if (section.tag == wire::kFeatureLists) {
+      has_lists_ = true;
+      if (plan_->reads_lists()) read_map(section.bytes, true);
     }
   }
   if (!has_entries_) refuse_foreign_message(record);
@@ -202,12 +205,23 @@ void Decoder::collect(size_t slot) {
   const Span* const entry = slots_[slot].seen == rows_ + 1 ? &slots_[slot].entry : nullptr;
   for (size_t number : plan_->slots()[slot].fields) {
     const Field& field = plan_->fields()[number];
+    if (!entry && (has_lists_ || field.in_lists)) refuse_misplaced(field);
     try {
       fields_[number].add(field, rows_, entry, assembly_.may_view, list_, scratch_);
     } catch (const wire::Malformed& error) {
       throw Fault(Cause::parse, not_an_example(error), field.key);
     }
   }
+}
+
+// A key that is in the other map is a mistake in the spec, even where a missing one is allowed.
+void Decoder::refuse_misplaced(const Field& field) const {
+  if (plan_->keys(!field.in_lists).find(span_of(field.key)) != KeyMap::kAbsent) return;
+  for_each_entry(record_, [&](bool, Span key, Span) {
+    if (key.text() != field.key) return;
+    const std::string what = field.in_lists ? "the feature list" : "the feature";
+    throw Fault(Cause::parse, what + " is missing", field.key);
+  });
 }
 
 Batch Decoder::finish() {

@@ -33,6 +33,7 @@ class Decoder {
   const uint8_t* read_usual_entries(const uint8_t* at, const uint8_t* end, const KeyMap& keys);
   void note_entry(Span entry, bool in_lists);
   void collect(size_t slot);
+  void refuse_misplaced(const Field& field) const;
   uint32_t discover(Span key, bool in_lists);
   void begin_fields();
 
@@ -49,6 +50,8 @@ class Decoder {
   Assembly assembly_{false, false};
   size_t capacity_ = 0;
   size_t rows_ = 0;
+  Span record_;
+  bool has_lists_ = false;       // in this record
   bool has_entries_ = false;     // in this record
   size_t written_directly_ = 0;  // in this record
 };

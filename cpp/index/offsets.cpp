@@ -12,6 +12,14 @@ constexpr uint64_t kPollBytes = 256 << 20;
 constexpr uint64_t kLongFrame = 32 << 10;
 constexpr uint64_t kWindowBytes = 256 << 10;
 
+constexpr uint64_t kRecordsForEstimate = 4096;
+
+// Room made once spares the copies of a growing table, and the outgrown buffers left in the pool.
+// The cap bounds the waste where the first records are the shortest.
+size_t estimated_records(uint64_t size, uint64_t sampled_bytes) {
+  return std::min<uint64_t>(size / (sampled_bytes / kRecordsForEstimate), 4 << 20);
+}
+
 uint32_t width_for(uint64_t largest) {
   uint32_t width = 4;
   while (width < 8 && largest >> (8 * width)) ++width;
@@ -80,7 +88,7 @@ Offsets Offsets::scan(const std::shared_ptr<const LocalFile>& file, uint64_t max
       prefetch_headers(frame, frame_size);
       builder.add(offset);
       offset += frame_size;
-      ++record;
+      if (++record == kRecordsForEstimate) builder.reserve(estimated_records(size, offset));
     } while (offset <= last_header && frame_size < kLongFrame);
     if (offset >= next_poll) {
       poll();
