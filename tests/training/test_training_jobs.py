@@ -18,7 +18,7 @@ from support.training import write_ids
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def torchrun(folder, checkpoint):
+def torchrun(folder, checkpoint, epochs):
     """Two ranks that meet through files and talk over loopback, so no other port is opened."""
     meeting = folder / uuid.uuid4().hex
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
@@ -32,7 +32,7 @@ def torchrun(folder, checkpoint):
         "OMP_NUM_THREADS": "1",
     }
     return subprocess.Popen(
-        [*launcher, *script, "--epochs=3", f"--init-method=file://{meeting}.ranks"],
+        [*launcher, *script, f"--epochs={epochs}", f"--init-method=file://{meeting}.ranks"],
         env=os.environ | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -49,22 +49,23 @@ def finish(job):
 
 def test_a_ddp_job_killed_in_mid_epoch_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     runpy.run_path(str(EXAMPLES / "train_ddp.py"))["make_data"](tmp_path / "data")
-    output = finish(torchrun(tmp_path, "unbroken.pt"))
-    assert "finished: epoch 3" in output, output
-    assert "saved: epoch 0, position 2400\n" in output  # 60 steps of 20 records on 2 ranks
-
-    job = torchrun(tmp_path, "broken.pt")
+    job = torchrun(tmp_path, "broken.pt", epochs=1000)
     for line in job.stdout:
         if found := re.search(r"rank 0 is process (\d+)", line):
             rank_0 = int(found[1])
         if "saved: epoch 1" in line:
             os.kill(rank_0, signal.SIGKILL)
             break
-    assert "finished" not in finish(job)
-    assert job.returncode != 0
+    output = finish(job)
+    assert "SIGKILL" in output, output
+    saved = torch.load(tmp_path / "broken.pt")["loader"]
+    assert saved["position"] in range(2400, 10_001, 2400)  # 60 steps of 20 records on 2 ranks
 
-    output = finish(torchrun(tmp_path, "broken.pt"))
-    assert re.search(r"resumed: epoch [12], position [1-9]", output), output
+    epochs = saved["epoch"] + 2
+    output = finish(torchrun(tmp_path, "broken.pt", epochs))
+    assert f"resumed: epoch {saved['epoch']}, position {saved['position']}" in output, output
+    output = finish(torchrun(tmp_path, "unbroken.pt", epochs))
+    assert f"finished: epoch {epochs}" in output, output
     unbroken, resumed = (torch.load(tmp_path / name) for name in ("unbroken.pt", "broken.pt"))
     assert resumed["loader"] == unbroken["loader"]
     torch.testing.assert_close(resumed["model"], unbroken["model"], rtol=0, atol=0)
