@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import warnings
+from collections.abc import Iterable
 
 from . import _core
 from ._errors import StaleIndexError
@@ -17,6 +19,7 @@ from ._urls import inside, public
 
 FOLDER = ".tfrio"
 SUFFIXES = {"binary": ".index", "text": ".idx"}
+_SAVED_NAME = re.compile(r"(?P<data>.*)\.(?:index|idx|\w*-[0-9a-f]{8}\.keys)", re.DOTALL)
 _SPOT_CHECKS = 8
 
 
@@ -30,12 +33,19 @@ def keys_name(source: Source, key: str) -> str:
     return f"{base_name(source)}.{readable}-{_core.crc32c(key.encode(), 0):08x}.keys"
 
 
-def remove_beside(path: str) -> None:
-    """Remove what was saved for a local file that is about to change."""
-    folder, name = os.path.split(path)
-    for suffix in SUFFIXES.values():
-        with contextlib.suppress(OSError):
-            os.unlink(os.path.join(folder, FOLDER, name + suffix))
+def saved_for(names: Iterable[str], saved: Iterable[str]) -> list[str]:
+    """Those of the `saved` indexes and key tables that belong to the data files of these names."""
+    wanted = set(names)
+    matches = filter(None, map(_SAVED_NAME.fullmatch, saved))
+    return [match[0] for match in matches if match["data"] in wanted]
+
+
+def remove_beside(folder: str, names: Iterable[str]) -> None:
+    """Remove what was saved for local files that are about to change."""
+    with contextlib.suppress(OSError):
+        for name in saved_for(names, os.listdir(os.path.join(folder, FOLDER))):
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(folder, FOLDER, name))
 
 
 def named_directory(files: Files) -> str | None:

@@ -180,6 +180,7 @@ class LocalFolder(Folder):
 
     def direct(self, name: str) -> Sink:
         sink = self.partial(name, durable=False)
+        remove_beside(self._folder, [name])
         self._rename(sink, name)
         return sink
 
@@ -196,10 +197,10 @@ class LocalFolder(Folder):
 
     def publish(self, sinks: dict[str, Sink], obsolete: list[str], stem: str | None) -> None:
         with self._marked(stem) if stem is not None else contextlib.nullcontext():
+            remove_beside(self._folder, [*sinks, *obsolete])
             for name, sink in sinks.items():
                 self._rename(sink, name)
             for name in obsolete:
-                remove_beside(self.path(name))
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(self.path(name))
             self._sync()
@@ -208,7 +209,6 @@ class LocalFolder(Folder):
         target = self._target(name)
         with contextlib.suppress(OSError):
             os.chmod(sink.name, stat.S_IMODE(os.stat(target).st_mode))
-        remove_beside(self.path(name))
         os.replace(sink.name, target)
         sink.name = target
 

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 
 from ._remote import RemoteFile, Server
-from ._saved import FOLDER, SUFFIXES
+from ._saved import FOLDER, saved_for
 from ._sinks import MOST_OPEN_FILES, FileSink, Folder, Sink
 from ._sources import Options
 from ._threads import map_on_threads
@@ -54,9 +54,8 @@ class RemoteFolder(Folder):
             self._server.upload(self.path(name), sinks[name].name)
 
         saved = self._server.entries(self.path(f"{FOLDER}/")) or {}
-        indexes = [name + suffix for name in (*sinks, *obsolete) for suffix in SUFFIXES.values()]
         with self._marked(stem) if stem is not None else contextlib.nullcontext():
-            self._remove([f"{FOLDER}/{name}" for name in indexes if name in saved])
+            self._remove([f"{FOLDER}/{name}" for name in saved_for([*sinks, *obsolete], saved)])
             map_on_threads(upload, list(sinks), _UPLOADS_AT_ONCE)
             self._remove(obsolete)
         for sink in sinks.values():

@@ -69,6 +69,22 @@ def test_another_set_is_refused_or_replaced(s3):
     assert list(read(s3)) == RECORDS
 
 
+@pytest.mark.parametrize("remote", [False, True])
+def test_writing_a_file_again_removes_its_indexes_and_key_tables(s3, tmp_path, remote):
+    folder = s3.url if remote else tmp_path
+
+    def write_ids(name):
+        with tfrio.ExampleWriter(f"{folder}/{name}", storage_options=s3.options) as writer:
+            writer.write({"id": 1})
+
+    for name in ("a", "a.b"):
+        write_ids(name)
+    tfrio.write_indexes(folder, key="id", storage_options=s3.options)
+    write_ids("a")
+    saved = s3.fs.ls(f"{s3.path}/.tfrio") if remote else os.listdir(tmp_path / ".tfrio")
+    assert [os.path.basename(name)[:5] for name in saved] == ["a.b.i"] * 2
+
+
 def test_an_exception_leaves_the_old_file_and_names_the_partial_one(s3, spool):
     write(s3, "a")
     with (

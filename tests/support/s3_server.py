@@ -41,6 +41,11 @@ def storage_options(endpoint):
     }
 
 
+def _ending_with_us():
+    """A prefix for a command that must not outlive a test run that is killed."""
+    return ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
+
+
 class S3Server:
     """Has one bucket, `BUCKET`. SeaweedFS keeps its objects across `kill` and `start`."""
 
@@ -75,7 +80,11 @@ class S3Server:
     def start(self):
         with open(self._folder / "log", "ab") as log:
             self._process = subprocess.Popen(
-                self._command(), cwd=self._folder, stdout=log, stderr=log, stdin=subprocess.DEVNULL
+                [*_ending_with_us(), *self._command()],
+                cwd=self._folder,
+                stdout=log,
+                stderr=log,
+                stdin=subprocess.DEVNULL,
             )
         deadline = time.monotonic() + 90
         while not self._stores_objects():
