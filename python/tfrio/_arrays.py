@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -46,6 +46,12 @@ def as_values(values: Any) -> NDArray[Any]:
     array = np.asarray(values)
     if array is not values and hasattr(values, "filled") and np.ma.is_masked(values):
         raise TypeError("a mask cannot be stored; fill the array, or give None for a missing row")
+    if isinstance(first, int) and array.dtype.kind in "fO":
+        exact = np.array(values, object)  # NumPy rounds a list with integers beyond int64.
+        if all(isinstance(item, int) for item in exact.flat):
+            if not 0 <= exact.min() <= exact.max() < 2**64:
+                raise ValueError(f"no integer type holds {exact.min()} to {exact.max()}")
+            return exact.astype(np.uint64)
     return np.array(values, dtype=object) if array.dtype.kind in "SU" else array
 
 
@@ -58,6 +64,8 @@ def _with_bytes(values: Any) -> Any:
 def _filled(shape: Sequence[int], like: NDArray[Any], fill: Any) -> NDArray[Any]:
     if like.dtype == object and isinstance(fill, int) and fill == 0:
         fill = "" if like.size and isinstance(like.flat[0], str) else b""
+    if like.dtype.kind in "iub" and (fill % 1 or np.array(int(fill)).astype(like.dtype) != fill):
+        raise ValueError(f"the fill {fill!r} does not fit {like.dtype}")
     dense = np.empty((*shape, *like.shape[1:]), like.dtype)
     dense.fill(fill)
     return dense
@@ -98,10 +106,11 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
+    def __getitem__(self, index: int | slice | list[int] | NDArray[Any]) -> Any:
+        """One row; or for a slice, a list of rows or a mask, a `Ragged` of those."""
+        if isinstance(index, slice | list) or getattr(index, "ndim", 0) == 1:
             return self._take(np.arange(len(self))[index])
-        row = operator.index(index)
+        row = operator.index(cast(int, index))
         if not -len(self) <= row < len(self):
             raise IndexError(f"row {row} is out of range: there are {len(self)}")
         row %= len(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -13,6 +14,7 @@ from ._extras import require
 
 BYTES_TYPES = (bytes, str, memoryview)
 OBJECT = np.dtype(object)
+_MOST_ELEMENTS = 2**40
 Shape = tuple[int | None, ...]
 
 
@@ -65,11 +67,13 @@ def dtype_code(dtype: Any) -> str:
         return "'bfloat16'"
     if dtype.isnative and dtype.kind in "iufcb":
         return "np.bool_" if dtype.kind == "b" else f"np.{dtype.name}"
-    return repr(dtype.descr if dtype.names else dtype.str)
+    return f"np.{dtype!r}" if dtype.names else repr(dtype.str)
 
 
-def shape_of(shape: Any, *, unknown: bool = False, smallest: int = 0) -> Shape:
+def shape_of(shape: Any, *, unknown: bool = False, smallest: int = 0, dense: bool = True) -> Shape:
     """A tuple of sizes. If allowed, an unknown one (`None` or -1) becomes `None`."""
+    if shape is None:
+        raise TypeError("a shape is needed, such as [] for a scalar")
     given = [shape] if isinstance(shape, int | np.integer) else list(shape)
     sizes = tuple(None if size is None or size == -1 else operator.index(size) for size in given)
     if None in sizes and not unknown:
@@ -79,6 +83,9 @@ def shape_of(shape: Any, *, unknown: bool = False, smallest: int = 0) -> Shape:
         )
     if any(size is not None and size < smallest for size in sizes) or len(sizes) > 30:
         raise ValueError(f"the shape {given} must have at most 30 sizes, each {smallest} or more")
+    known = [size for size in sizes if size]
+    if (math.prod(known) >= _MOST_ELEMENTS) if dense else (max(known, default=0) >= 2**63):
+        raise ValueError(f"the shape {given} is too large")
     return sizes
 
 
@@ -102,11 +109,6 @@ def cast(values: Any, dtype: Any) -> NDArray[Any]:
         return array.astype(object, copy=False)
     if array.dtype == dtype or not array.size:
         return array.astype(dtype, copy=False)
-    if dtype == np.uint64 and array.dtype.kind == "f" and not isinstance(values, np.ndarray):
-        # NumPy makes floats of a list that has integers on both sides of 2**63.
-        exact = np.array(values, object)
-        if all(isinstance(item, int) and 0 <= item < 2**64 for item in exact.flat):
-            return exact.astype(dtype)
     integers = array.dtype.kind in "iub"
     if integers and dtype.kind in "iub":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -115,7 +117,8 @@ def cast(values: Any, dtype: Any) -> NDArray[Any]:
                 raise ValueError(f"{extreme} does not fit {dtype}")
     elif not (
         ((integers or is_float(array.dtype)) and (is_float(dtype) or dtype.kind == "c"))
-        or (array.dtype.kind == dtype.kind and np.can_cast(array.dtype, dtype, "same_kind"))
+        or array.dtype.kind == dtype.kind == "c"
+        or (array.dtype.kind == dtype.kind and np.can_cast(array.dtype, dtype))
     ):
         raise TypeError(f"the spec says {dtype}, and got {array.dtype}")
     return array.astype(dtype)

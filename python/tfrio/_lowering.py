@@ -66,17 +66,19 @@ class Encoder:
             lists |= {
                 key: record.pop(key) for key in list(record) if isinstance(record[key], Ragged)
             }
-        for key in lists if self._features is not None else ():
-            if key in record or not isinstance(self._features.get(key), specs.FeatureList):
-                raise ValueError(
-                    f"cannot write '{key}': it needs a FeatureList spec, and one value"
-                )
-        as_columns = [{key: [value] for key, value in part.items()} for part in (record, lists)]
-        frames.append_frames(self._columns(*as_columns, 1).encode(0, 1))
+        else:
+            for key in lists:
+                if key in record or not isinstance(self._features.get(key), specs.FeatureList):
+                    why = "it needs a FeatureList spec, and one value"
+                    raise ValueError(f"cannot write '{key}': {why}")
+        record, lists = ({key: [value] for key, value in part.items()} for part in (record, lists))
+        frames.append_frames(self._columns(record, lists, 1).encode(0, 1))
 
     def columns(self, batch: Mapping[str, Any]) -> tuple[_core.Columns, int]:
         """A checked batch, ready to encode, and its number of records."""
-        columns, lists, records = {}, {}, None
+        columns: dict[str, Any] = {}
+        lists: dict[str, Any] = {}
+        records = None
         for key, column in _checked_mapping(batch).items():
             if column is None:
                 continue
@@ -97,6 +99,7 @@ class Encoder:
     def _columns(
         self, columns: dict[str, Any], lists: dict[str, Any], records: int
     ) -> _core.Columns:
+        items: list[tuple[str, Any, Any]]
         if self._features is None:
             items = [(key, None, column) for key, column in columns.items()]
             items += [(key, _ANY_STEPS, column) for key, column in lists.items()]
@@ -125,7 +128,7 @@ class Encoder:
         return ready
 
 
-_ANY_STEPS = object()  # Stands for the spec of a feature list that has none.
+_ANY_STEPS: Any = object()  # Stands for the spec of a feature list that has none.
 
 
 def _checked_mapping(values: Any) -> Mapping[str, Any]:
@@ -182,6 +185,11 @@ def _as_column(column: Any) -> Any:
         return column
     if isinstance(column, tuple | range):
         return list(column)
+    # NumPy would turn the missing values of these into NaN, and their integers into floats.
+    if getattr(column, "null_count", 0) and hasattr(column, "to_pylist"):
+        return column.to_pylist()
+    if hasattr(getattr(column, "dtype", None), "na_value") and column.isna().any():
+        return column.to_numpy(object, na_value=None).tolist()
     array = as_values(column)
     if array.ndim == 0:
         raise TypeError(
@@ -207,7 +215,7 @@ def _unnest(column: Any, optional: bool) -> tuple[Any, Int64s, Any]:
     present = np.array([row is not None for row in column], bool)
     if not optional and not present.all():
         raise ValueError("there is no value, and the spec needs one")
-    parts = [[] if row is None else _as_column(row) for row in column]
+    parts: list[Any] = [[] if row is None else _as_column(row) for row in column]
     items = parts[0] if len(parts) == 1 else [item for part in parts for item in part]
     return items, splits_of([len(part) for part in parts]), present
 
@@ -226,8 +234,10 @@ def _lower(key: str, spec: Any, column: Any) -> list[Lowered]:
         items, splits, present = _unnest(column, True)
         return [Lowered(key, _core.Rule(OBJECT), _encode_each(spec.spec, items), splits, present)]
     if isinstance(spec, specs.RaggedFeature | specs.SparseFeature):
-        is_sparse = isinstance(spec, specs.SparseFeature)
-        lists = sparse_lists(spec, column) if is_sparse else ragged_lists(key, spec, column)
+        if isinstance(spec, specs.SparseFeature):
+            lists = sparse_lists(spec, column)
+        else:
+            lists = ragged_lists(key, spec, column)
         present = getattr(column, "_present", None)
         return [Lowered(name, _core.Rule(t), values, at, present) for name, t, values, at in lists]
     return [Lowered(key, _BYTES, _encode_each(spec, column))]

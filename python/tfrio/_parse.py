@@ -96,7 +96,9 @@ def parse_sequence_example(
         elif not isinstance(spec, specs.FeatureList):
             spec = specs.FeatureList(spec)
         features[True, key] = Keyed(key, spec)
-    context, lists, lengths = {}, {}, {}
+    context: dict[str, Any] = {}
+    lists: dict[str, Any] = {}
+    lengths = {}
     for (in_lists, key), result in _parse(records, features).items():
         if isinstance(result, tuple):
             result, steps = result

@@ -93,19 +93,19 @@ def _as_sparse(value: Any, shape: tuple[int, ...]) -> Sparse:
     if hasattr(value, "tocoo"):
         value = value.tocoo()
         axes = value.coords if hasattr(value, "coords") else (value.row, value.col)
-        value = Sparse(np.stack(axes, axis=1), value.data, value.shape)
+        sparse = Sparse(np.stack(axes, axis=1), value.data, value.shape)
     elif isinstance(value, Sparse):
-        value = Sparse(value.indices, value.values, value.dense_shape)
+        sparse = Sparse(value.indices, value.values, value.dense_shape)
     else:
         raise TypeError(f"expected a Sparse or a SciPy sparse array, got {type(value).__name__}")
-    if value.dense_shape == shape:
-        return value
-    given, wanted = np.array(value.dense_shape), np.array(shape)
+    if sparse.dense_shape == shape:
+        return sparse
+    given, wanted = np.array(sparse.dense_shape), np.array(shape)
     if given[given != 1].tolist() != wanted[wanted != 1].tolist():
         raise ValueError(f"the spec asks for the shape {list(shape)}, and got {given.tolist()}")
-    indices = np.zeros((len(value.values), len(shape)), np.int64)
-    indices[:, wanted != 1] = value.indices[:, given != 1]
-    return Sparse(indices, value.values, shape)
+    indices = np.zeros((len(sparse.values), len(shape)), np.int64)
+    indices[:, wanted != 1] = sparse.indices[:, given != 1]
+    return Sparse(indices, sparse.values, shape)
 
 
 def sparse_lists(spec: SparseFeature, column: Any) -> list[StoredList]:

@@ -215,7 +215,9 @@ class SparseFeature(Spec):
 
     def __post_init__(self) -> None:
         keys = (self.index_key,) if isinstance(self.index_key, str) else tuple(self.index_key)
-        self._set(index_key=keys, dtype=list_dtype(self.dtype), size=shape_of(self.size))
+        self._set(
+            index_key=keys, dtype=list_dtype(self.dtype), size=shape_of(self.size, dense=False)
+        )
         for key in (*keys, self.value_key):
             _check_key(key)
         if not keys or len(keys) != len(self.size):

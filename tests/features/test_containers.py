@@ -23,6 +23,8 @@ def test_rows(ragged):
     same(ragged[np.int32(0)], [1, 2])
     assert ragged[1:3].to_list() == [[], [3]]
     assert ragged[::-1].to_list() == [[], [3], [], [1, 2]]
+    assert ragged[[2, 0, -2]].to_list() == [[3], [1, 2], [3]]
+    assert ragged[ragged.lengths > 0].to_list() == [[1, 2], [3]]
     assert ragged[3:1].to_list() == []
     assert pickle.loads(pickle.dumps(ragged)).to_list() == ragged.to_list()
     for index in (4, -5):
@@ -36,6 +38,12 @@ def test_to_dense(ragged):
     same(ragged.to_dense(length=1), [[1], [0], [3], [0]])
     assert tfrio.Ragged(np.empty(0), [0]).to_dense().shape == (0, 0)
     assert tfrio.Ragged(np.empty(0), [0, 0]).to_dense().shape == (1, 0)
+
+
+@pytest.mark.parametrize("fill", [0.5, np.nan, -1, 256])
+def test_a_fill_that_would_change_is_refused(fill):
+    with pytest.raises(ValueError, match="fill"):
+        tfrio.Ragged(np.array([1], np.uint8), [0, 1, 1]).to_dense(fill)
 
 
 def test_bytes_are_padded_with_empty_bytes():

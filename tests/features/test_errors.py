@@ -245,6 +245,7 @@ BAD_SPECS = [
     lambda: tfrio.RawFeature(np.int16, [-1, 0]),
     lambda: tfrio.RawFeature(np.int16, divisor=0),
     lambda: tfrio.RawFeature(object),
+    lambda: tfrio.FixedLenFeature([2**40, 2**40], np.int64),
     lambda: tfrio.ImageFeature([2]),
     lambda: tfrio.ImageFeature([2, 2, 1], "RGB"),
     lambda: tfrio.ImageFeature(mode="sepia"),

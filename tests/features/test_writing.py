@@ -122,6 +122,13 @@ def test_columns_of_varying_length(written):
     assert written({"a": ragged[1:]}, features) == expected[1:]
 
 
+@pytest.mark.parametrize("library", ["pandas", "pyarrow"])
+def test_missing_values_of_tables_leave_the_key_out(library, written):
+    module = pytest.importorskip(library)
+    columns = {"a": module.array([2**60 + 1, None]), "b": module.array([None, "x"])}
+    assert written(columns) == [example(a=ints(2**60 + 1)), example(b=strings(b"x"))]
+
+
 def test_columns_must_have_one_length(written):
     with pytest.raises(ValueError, match="'b'"):
         written({"a": [1, 2], "b": [1, 2, 3]})
@@ -149,6 +156,7 @@ WITH_SPEC = [
     (tfrio.FixedLenSequenceFeature([3], np.int64), GRID, ints(*range(6))),
     (tfrio.RawFeature(">i2", [2, 1], 10), b"abcd", strings(b"abcd")),
     (tfrio.RawFeature(np.float32), memoryview(b"abcd"), strings(b"abcd")),
+    (tfrio.RawFeature(">u8"), [2**64 - 1, 0], strings(b"\xff" * 8 + bytes(8))),
     (tfrio.RawFeature(">i2", [2]), [1, 2], strings(b"\0\1\0\2")),
     (tfrio.RawFeature(np.int8, divisor=10), [0.26, -0.26, 12.7], strings(b"\x03\xfd\x7f")),
     (tfrio.RawFeature(np.uint8, [3, -1]), GRID.T, strings(bytes([0, 3, 1, 4, 2, 5]))),
@@ -179,6 +187,9 @@ MISFITS = [
     (tfrio.RawFeature(np.int16), b"abc"),
     (tfrio.RawFeature(np.int16, [1]), b"abcd"),
     (tfrio.TensorFeature(), np.ma.array([1, 2], mask=[0, 1])),
+    (tfrio.TensorFeature(), [2**63, -1]),
+    (tfrio.TensorFeature(), 2**70),
+    (tfrio.RawFeature("M8[s]"), np.array([1500], "M8[ms]")),
     (tfrio.RawFeature(np.int8), [1.5]),
     (tfrio.RawFeature(np.int8), [300]),
     (tfrio.RawFeature(np.int8, divisor=10), [12.8]),
