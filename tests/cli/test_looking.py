@@ -26,7 +26,7 @@ def test_info_agrees_with_tensorflow(name):
     if "features" not in expected:
         assert (found["payload"], found["spec"]) == ("other", None)
         return
-    kinds = {f["key"]: f["kinds"] for f in found["features"] if not f["steps"]}
+    kinds = {f["key"]: f["kinds"] for f in found["features"]}
     for key, (kind, count, _) in expected["features"].items():
         assert not count or kinds[key] == [kind.removesuffix("_list")]
     features = eval(found["spec"], {"tfrio": tfrio, "np": np})
