@@ -65,10 +65,18 @@ class Folder:
         return {p.rpartition("/")[2]: size for p, size in sent.items() if "/.tfrio/" not in p}
 
 
-@pytest.fixture
-def s3(s3_server, quick_retries):
+@pytest.fixture(scope="session")
+def s3_proxy(s3_server):
+    """One for all tests, since a client for each new endpoint is slow to make."""
     with Proxy(s3_server.port) as proxy:
-        yield Folder(s3_server, proxy)
+        yield proxy
+
+
+@pytest.fixture
+def s3(s3_server, s3_proxy, quick_retries):
+    s3_proxy.log.clear()
+    s3_proxy.tamper = lambda exchange: None
+    return Folder(s3_server, s3_proxy)
 
 
 @pytest.fixture
