@@ -66,7 +66,7 @@ def tfrio_gzip(shards, *, cached=False):
 
     with tempfile.TemporaryDirectory(dir=cache_folder()) as cache_dir:
         if cached:
-            len(tfrio.RecordReader(shards.paths, cache_dir=cache_dir))
+            tfrio.RecordReader(shards.paths, cache_dir=cache_dir).read([0])
         yield tfrio_batches(shards.paths, shards.workload, cache_dir=cache_dir)
 
 
@@ -148,6 +148,9 @@ def s3_server():
 
 
 def tfrio_s3(workload, options):
+    import tfrio
+
+    tfrio.RecordReader(f"s3://{S3_PATH}", storage_options=options)  # Connects, as the peers do.
     return tfrio_batches(f"s3://{S3_PATH}", workload, storage_options=options)
 
 

@@ -80,6 +80,7 @@ bool seems_cold(const Records& records) {
   for (size_t probe = 0; probe < kColdProbes; ++probe) {
     const Record& record = records.begin()[probe * records.size() / kColdProbes];
     static_cast<void>(*static_cast<const volatile uint8_t*>(record.payload.data));
+    if (probe == 0 && waits_for_a_device() != before) return true;  // Each touch costs a wait.
   }
   return waits_for_a_device() != before;
 }

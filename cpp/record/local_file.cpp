@@ -30,8 +30,9 @@ size_t mapping_budget() {
 }
 const size_t kMappingBudget = mapping_budget();
 
-// A device gives a block of this size in little more time than a page.
+// A device gives one block of this size in about the time of so many scattered pages.
 constexpr uint64_t kWideReadBytes = 256 << 10;
+constexpr uint64_t kPagesAWideRead = 8;
 const uint64_t kWidelyReadBudget = uint64_t{kPageBytes} * sysconf(_SC_PHYS_PAGES) / 4;
 std::atomic<uint64_t> widely_read_bytes{0};
 
@@ -123,7 +124,7 @@ LocalFile::~LocalFile() {
 }
 
 Extent LocalFile::worth_requesting(Extent wanted) const {
-  if (!read_widely_ && ++misses_ == size() / kWideReadBytes + 1) {
+  if (!read_widely_ && ++misses_ == size() / kWideReadBytes * kPagesAWideRead + 1) {
     read_widely_ = (widely_read_bytes += size()) <= kWidelyReadBudget;
     if (!read_widely_) widely_read_bytes -= size();
   }

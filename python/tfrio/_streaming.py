@@ -19,6 +19,7 @@ _LOOSE_RECORDS = 512
 _LOOSE_BYTES = 1 << 20
 _PIECES_AHEAD = 24  # Shared among the files that are being read at once.
 _FILES_AHEAD = 4
+_WORTH_A_THREAD_BYTES = 64 << 10
 
 
 class Feed(Protocol):
@@ -152,6 +153,8 @@ class _FileFeed:
         if file and file.mapped:
             return file
         if self._at_once == 1 or not source.repeatable:  # A wait on a pipe could not be stopped.
+            return pieces
+        if source.local_path is not None and source.size() < _WORTH_A_THREAD_BYTES:
             return pieces
         return ReadAhead(pieces, depth=_PIECES_AHEAD // self._at_once)
 

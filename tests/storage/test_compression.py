@@ -217,7 +217,7 @@ def test_files_inflated_in_parallel_stay_in_order(tmp_path):
 def test_damage_in_a_file_read_ahead_waits_for_its_turn(tmp_path):
     records = payloads(2000, 1000)
     frames.write(tmp_path / "0", records, "gzip")
-    (tmp_path / "1").write_bytes(frames.framed([b"x"], "gzip")[:11])
+    (tmp_path / "1").write_bytes(frames.framed(payloads(1, 200_000), "gzip")[:100_000])
     given, error = read_until(tfrio.TruncatedFileError, tfrio.RecordReader(tmp_path, threads=4))
     assert given == records
     assert error.path == str(tmp_path / "1")
