@@ -9,6 +9,8 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kColdProbes = 4;
+// Index entries are prefetched one for each record: after a burst of them, the loads still miss.
+constexpr size_t kEntriesAhead = 32;
 
 Fault past_the_end() { return {Cause::stale, "the index lists a record past the end of the file"}; }
 
@@ -113,11 +115,14 @@ Records Selection::gather(const ReadOptions& options) const {
       tables.push_back({mapped, number, false});
   }
   const MappedRead reading(tables);
-  for (const Pick& pick : picks) shards[pick.shard].offsets->table().prefetch(pick.record);
 
   out.items.reserve(picks.size() * sizeof(Record));
   Places unmapped;
   for (size_t position = 0; position < picks.size(); ++position) {
+    if (position + kEntriesAhead < picks.size()) {
+      const Pick coming = picks[position + kEntriesAhead];
+      shards[coming.shard].offsets->table().prefetch(coming.record);
+    }
     const Pick pick = picks[position];
     const Shard& shard = shards[pick.shard];
     Extent frame;
