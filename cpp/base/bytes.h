@@ -39,6 +39,11 @@ TFRIO_INLINE void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// A hint, which may point past the end of the data.
+TFRIO_INLINE void prefetch(const uint8_t* data, size_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + ahead));
+}
+
 // memcpy that allows null with a size of zero. Returns the end of what it wrote.
 TFRIO_INLINE uint8_t* copy_bytes(void* to, const void* from, size_t size) {
   if (size) std::memcpy(to, from, size);

@@ -74,7 +74,8 @@ Shape Values::take(py::handle value) {
 Shape Values::add(py::handle value, int depth) {
   PyObject* const object = value.ptr();
   if (depth > kDeepest) refuse("it is nested too deeply");
-  if (PyFloat_Check(object) || is_numpy_float(value)) {
+  if (PyFloat_CheckExact(object) || (!PyLong_Check(object) && !PyList_Check(object) &&
+                                     (PyFloat_Check(object) || is_numpy_float(value)))) {
     settle(Kind::floats);
     own_.push(static_cast<float>(PyFloat_AsDouble(object)));
   } else if (PyLong_Check(object)) {

@@ -27,6 +27,9 @@ class Values {
   // Checks what could not be known before the last value.
   void finish();
 
+  // Lets go of the caller's objects.
+  void release() { kept_.clear(); }
+
   Kind kind() const { return kind_; }
   DType dtype() const { return dtype_; }
   const uint8_t* data() const { return borrowed_ ? borrowed_ : own_.data(); }

@@ -27,8 +27,7 @@ std::string_view key_text(py::handle key) {
   return {text, static_cast<size_t>(size)};
 }
 
-SourceColumn source_of(std::string_view key, Values& values) {
-  SourceColumn column;
+SourceColumn& describe(std::string_view key, const Values& values, SourceColumn& column) {
   column.key = key;
   column.kind = values.kind();
   column.dtype = values.dtype();
@@ -41,58 +40,78 @@ class DictEncoder {
  public:
   DictEncoder(const std::optional<py::dict>& rules, py::object ragged_type)
       : has_spec_(rules.has_value()), ragged_type_(std::move(ragged_type)) {
-    for (const auto& [key, rule] : rules.value_or(py::dict())) {
-      rules_.emplace_back(py::reinterpret_borrow<py::object>(key), rule.cast<Rule>());
-    }
+    for (const auto& [key, rule] : rules.value_or(py::dict())) add_key(key, rule.cast<Rule>());
+    sort_keys();
   }
 
-  // Returns false, having written nothing, for a record that needs the general way.
-  bool append(const py::dict& record, Frames& frames) {
-    columns_.clear();
-    keys_.clear();
-    if (has_spec_) {
-      size_t used = 0;
-      for (const auto& [key, rule] : rules_) {
-        PyObject* const value = PyDict_GetItem(record.ptr(), key.ptr());
-        used += value != nullptr;
-        if (!add(key, value ? value : Py_None, rule)) return false;
-      }
-      if (used != record.size()) return false;
-    } else {
-      for (const auto& [key, value] : record) {
-        if (!add(key, value, kNoRule)) return false;
-      }
+  DictEncoder(const DictEncoder&) = delete;
+
+  // Returns the size of `frames`; or zero, having written nothing, for a record that needs the
+  // general way.
+  size_t append(py::handle record, Frames& frames) {
+    if (!PyDict_CheckExact(record.ptr())) return 0;
+    if (!take_values(record)) {
+      if (has_spec_) return 0;
+      sorted_.clear();
+      keys_.clear();
+      for (const auto& item : py::reinterpret_borrow<py::dict>(record))
+        add_key(item.first, kNoRule);
+      sort_keys();
+      if (!take_values(record)) return 0;
     }
-    sort_columns(columns_);
+    columns_.clear();
+    for (Key* key : sorted_) {
+      const py::object value = std::move(key->value);
+      key->values.reset(key->text, key->rule);
+      if (!value || value.is_none()) {
+        key->values.check_missing();
+        continue;
+      }
+      if (py::type::handle_of(value).is(ragged_type_)) return 0;
+      key->values.check_row(key->values.take(value));
+      key->values.finish();
+      describe(key->text, key->values, columns_.emplace_back()).row_size = key->values.count();
+    }
     encoder_.encode(columns_, 0, frames.bytes);
-    for (size_t i = 0; i < columns_.size(); ++i) values_[i].reset({}, kNoRule);
-    return true;
+    for (Key& key : keys_) key.values.release();
+    return frames.bytes.size();
   }
 
  private:
-  bool add(py::handle key, py::handle given, const Rule& rule) {
-    const auto value = py::reinterpret_borrow<py::object>(given);
-    if (py::type::handle_of(value).is(ragged_type_)) return false;
-    if (values_.size() == columns_.size()) values_.emplace_back();
-    Values& values = values_[columns_.size()];
-    const std::string_view text =
-        key_text(keys_.emplace_back(py::reinterpret_borrow<py::object>(key)));
-    values.reset(text, rule);
-    if (value.is_none()) {
-      values.check_missing();
-      return true;
+  // The keys of the spec; with none, those of the record before.
+  struct Key {
+    py::object name;
+    std::string_view text;
+    Rule rule;
+    py::object value;
+    Values values;
+  };
+
+  void add_key(py::handle name, const Rule& rule) {
+    keys_.push_back({py::reinterpret_borrow<py::object>(name), key_text(name), rule, {}, {}});
+  }
+
+  void sort_keys() {
+    for (Key& key : keys_) sorted_.push_back(&key);
+    std::sort(sorted_.begin(), sorted_.end(),
+              [](const Key* a, const Key* b) { return a->text < b->text; });
+  }
+
+  // Whether the record has no other keys than `keys_`.
+  bool take_values(py::handle record) {
+    Py_ssize_t used = 0;
+    for (Key* key : sorted_) {
+      key->value =
+          py::reinterpret_borrow<py::object>(PyDict_GetItem(record.ptr(), key->name.ptr()));
+      used += static_cast<bool>(key->value);
     }
-    values.check_row(values.take(value));
-    values.finish();
-    columns_.emplace_back(source_of(text, values)).row_size = values.count();
-    return true;
+    return used == PyDict_GET_SIZE(record.ptr());
   }
 
   const bool has_spec_;
   const py::object ragged_type_;
-  std::vector<std::pair<py::object, Rule>> rules_;
-  std::vector<py::object> keys_;
-  std::vector<Values> values_;
+  std::vector<Key> keys_;
+  std::vector<Key*> sorted_;
   std::vector<SourceColumn> columns_;
   Encoder encoder_;
 };
@@ -129,13 +148,12 @@ class Columns {
         kept.present.empty() || std::any_of(kept.present.begin(), kept.present.end(), is_set);
     if (written && rows > 0) kept.values.finish();
 
-    SourceColumn column = source_of(kept.key, kept.values);
+    SourceColumn& column = describe(kept.key, kept.values, columns_.emplace_back());
     column.in_lists = in_lists;
     column.row_size = rows ? kept.values.count() / rows : 0;
     column.splits = kept.splits.empty() ? nullptr : kept.splits.data();
     column.steps = kept.steps.data();
     column.present = kept.present.empty() ? nullptr : kept.present.data();
-    columns_.push_back(column);
     sorted_ = false;
   }
 

@@ -25,7 +25,7 @@ namespace {
 
 using Vector = uint64x2_t;
 
-TFRIO_TARGET_CRC TFRIO_INLINE uint32_t step(uint32_t state, uint64_t word) {
+TFRIO_TARGET_CRC TFRIO_INLINE uint64_t step(uint64_t state, uint64_t word) {
   return __crc32cd(state, word);
 }
 TFRIO_TARGET_FOLD TFRIO_INLINE Vector mix(Vector a, Vector b) { return veorq_u64(a, b); }

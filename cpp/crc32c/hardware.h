@@ -1,6 +1,7 @@
 // The algorithm that all hardware kernels share. A kernel's file includes this after it defines
 //   TFRIO_TARGET_CRC, TFRIO_TARGET_FOLD   the attributes that allow its instructions,
-//   step(state, word)                     the CRC instruction for eight bytes,
+//   step(state, word)                     the CRC instruction for eight bytes; its state has 64
+//                                         bits, or x86 spends a move on every step,
 //   Vector, load_vector, repeat_pair, fold, mix   carry-less multiplication on 128-bit lanes.
 //
 // The CRC unit and the multiplier run side by side, so each takes a part of every stripe:
@@ -20,6 +21,7 @@ namespace {
 constexpr size_t kStream = 32;
 constexpr size_t kCell = kStream + sizeof(Vector);
 constexpr size_t kStripe = 4 * kCell;
+constexpr size_t kPrefetchLead = 2048;
 
 constexpr uint32_t power_of_x(size_t exponent) {
   uint32_t power = 0x80000000;
@@ -35,15 +37,14 @@ TFRIO_TARGET_FOLD TFRIO_INLINE Vector distance() {
 }
 
 // Takes in the top `count` bytes of `word`, fewer than eight, with no branch to mispredict.
-TFRIO_TARGET_CRC TFRIO_INLINE uint32_t step_part(uint32_t state, uint64_t word, size_t count) {
+TFRIO_TARGET_CRC TFRIO_INLINE uint32_t step_part(uint64_t state, uint64_t word, size_t count) {
   const size_t bits = 8 * count;
   const uint64_t bytes = word >> 1 >> (63 - bits);
-  return step(0, (bytes ^ state) << 1 << (63 - bits)) ^
-         static_cast<uint32_t>(uint64_t{state} >> bits);
+  return step(0, (bytes ^ state) << 1 << (63 - bits)) ^ state >> bits;
 }
 
 // The eight bytes before `end` must be part of the input.
-TFRIO_TARGET_CRC TFRIO_INLINE uint32_t finish(uint32_t state, const uint8_t* data,
+TFRIO_TARGET_CRC TFRIO_INLINE uint32_t finish(uint64_t state, const uint8_t* data,
                                               const uint8_t* end) {
   for (; end - data >= 32; data += 32) {
     for (int i = 0; i < 32; i += 8) state = step(state, load<uint64_t>(data + i));
@@ -60,7 +61,7 @@ TFRIO_TARGET_CRC TFRIO_INLINE uint32_t extend_serially(uint32_t crc, const uint8
   return ~step_part(~crc, word, size);
 }
 
-TFRIO_TARGET_FOLD TFRIO_INLINE Vector cell(const uint8_t* data, uint32_t state = 0) {
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector cell(const uint8_t* data, uint64_t state = 0) {
   for (size_t i = 0; i < kStream; i += 8) state = step(state, load<uint64_t>(data + i));
   return load_vector(data + kStream, state);
 }
@@ -72,6 +73,7 @@ TFRIO_TARGET_FOLD uint32_t extend_folding(uint32_t crc, const uint8_t* data, siz
   Vector c = cell(data + 2 * kCell), d = cell(data + 3 * kCell);
   const Vector by_stripe = distance<kStripe>(), by_cell = distance<kCell>();
   for (data += kStripe; static_cast<size_t>(end - data) >= kStripe; data += kStripe) {
+    for (size_t line = 0; line < kStripe; line += 64) prefetch(data, kPrefetchLead + line);
     a = mix(fold(a, by_stripe), cell(data));
     b = mix(fold(b, by_stripe), cell(data + kCell));
     c = mix(fold(c, by_stripe), cell(data + 2 * kCell));
@@ -83,7 +85,7 @@ TFRIO_TARGET_FOLD uint32_t extend_folding(uint32_t crc, const uint8_t* data, siz
   }
   uint64_t words[sizeof a / 8];
   std::memcpy(words, &a, sizeof a);
-  uint32_t state = 0;
+  uint64_t state = 0;
   for (uint64_t word : words) state = step(state, word);
   return ~finish(state, data, end);
 }

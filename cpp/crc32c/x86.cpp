@@ -12,7 +12,7 @@ namespace {
 
 using Vector = __m128i;
 
-TFRIO_TARGET_CRC TFRIO_INLINE uint32_t step(uint32_t state, uint64_t word) {
+TFRIO_TARGET_CRC TFRIO_INLINE uint64_t step(uint64_t state, uint64_t word) {
   return _mm_crc32_u64(state, word);
 }
 TFRIO_TARGET_FOLD TFRIO_INLINE Vector mix(Vector a, Vector b) { return _mm_xor_si128(a, b); }

@@ -1,17 +1,81 @@
 #include "example/encoder.h"
 
 #include <algorithm>
-#include <stdexcept>
 #include <tuple>
 
-#include "example/varint.h"
-#include "example/wire.h"
+#include "example/usual.h"
 #include "record/format.h"
 
 namespace tfrio {
 
 using wire::field_size;
 using wire::open_field;
+
+namespace {
+
+// More than `write_short_entry` ever touches.
+constexpr size_t kShortEntryRoom = 160;
+
+struct Values {
+  const uint8_t* data;
+  size_t count;
+};
+
+TFRIO_INLINE Values row_of(const SourceColumn& column, size_t row) {
+  const size_t first = column.splits ? column.splits[row] : row * column.row_size;
+  const size_t count = column.splits ? column.splits[row + 1] - first : column.row_size;
+  return {column.values + first * info(column.dtype).size, count};
+}
+
+TFRIO_INLINE void copy_key(std::string_view key, uint8_t* out) {
+  const size_t size = key.size();
+  if (size >= 8) {
+    for (size_t at = 0; at + 8 < size; at += 8) {
+      store(out + at, load<uint64_t>(&key[at]));
+      asm("");  // Keeps this a short loop, not a call to memcpy.
+    }
+    store(out + size - 8, load<uint64_t>(&key[size - 8]));
+  } else if (size >= 4) {
+    store(out, load<uint32_t>(key.data()));
+    store(out + size - 4, load<uint32_t>(&key[size - 4]));
+  } else if (size > 0) {
+    out[0] = key[0];
+    out[size / 2] = key[size / 2];
+    out[size - 1] = key[size - 1];
+  }
+}
+
+// A few numbers need no measuring first: every size takes one byte. Returns null for other rows.
+TFRIO_INLINE uint8_t* write_short_entry(const SourceColumn& column, size_t record, uint8_t* entry) {
+  if (column.in_lists || column.kind < Kind::floats) return nullptr;
+  const auto [data, count] = row_of(column, record);
+  const size_t key_size = column.key.size(),
+               most_each = column.kind == Kind::floats ? 4 : wire::kLongestVarint;
+  const size_t prefix_size = usual::kBeforeKey + key_size + usual::kAfterKey;
+  if (count == 0 || prefix_size + count * most_each > 2 + usual::kLargestEntry) return nullptr;
+  uint8_t* const values = entry + prefix_size;
+  uint8_t* end = values + 4 * count;
+  if (column.dtype == DType::float32 && column.kind == Kind::floats) {
+    usual::copy_floats(data, 4 * count, values);
+  } else if (column.kind == Kind::floats) {
+    to_floats(column.dtype, data, count, values);
+  } else {
+    int64_t widened[usual::kLargestEntry / wire::kLongestVarint];
+    auto ints = reinterpret_cast<const int64_t*>(data);
+    if (column.dtype != DType::int64) {
+      to_ints(column.dtype, data, count, widened);
+      ints = widened;
+    }
+    end = values;
+    for (size_t i = 0; i < count; ++i) end = varint::encode_one(ints[i], end);
+  }
+  store(values - 8, usual::after_key(column.kind, end - values) << 16);
+  store<uint32_t>(entry, wire::kItem | (end - entry - 2) << 8 | wire::kKey << 16 | key_size << 24);
+  copy_key(column.key, entry + usual::kBeforeKey);
+  return end;
+}
+
+}  // namespace
 
 void sort_columns(std::vector<SourceColumn>& columns) {
   std::sort(columns.begin(), columns.end(), [](const SourceColumn& a, const SourceColumn& b) {
@@ -21,9 +85,8 @@ void sort_columns(std::vector<SourceColumn>& columns) {
 
 // Returns the size of the row's Feature message.
 TFRIO_INLINE size_t Encoder::measure_row(const SourceColumn& column, size_t number) {
-  const size_t first = column.splits ? column.splits[number] : number * column.row_size;
-  const size_t count = column.splits ? column.splits[number + 1] - first : column.row_size;
-  Row row{column.values + first * info(column.dtype).size, count, 0, 0};
+  const auto [values, count] = row_of(column, number);
+  Row row{values, count, 0, 0};
   if (column.kind == Kind::floats) {
     row.packed_size = 4 * count;
   } else if (column.kind == Kind::ints) {
@@ -47,69 +110,95 @@ TFRIO_INLINE size_t Encoder::measure_row(const SourceColumn& column, size_t numb
   return column.kind == Kind::none ? 0 : field_size(row.list_size);
 }
 
-void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, Buffer& buffer) {
+void Encoder::append_entry(const SourceColumn& column, size_t record, Buffer& buffer) {
   rows_.resize(0);
-  entries_.resize(0);
   varints_.resize(0);
-  size_t map_sizes[2] = {0, 0};
-  for (const SourceColumn& column : columns) {
-    if (column.present && !column.present[record]) continue;
-    Entry entry{&column, 1, 0, 0};
-    if (column.in_lists) {
-      entry.rows = column.steps[record + 1] - column.steps[record];
-      for (size_t i = 0; i < entry.rows; ++i) {
-        entry.value_size += field_size(measure_row(column, column.steps[record] + i));
-      }
-    } else {
-      entry.value_size = measure_row(column, record);
+  size_t value_size = 0;
+  if (column.in_lists) {
+    for (int64_t step = column.steps[record]; step < column.steps[record + 1]; ++step) {
+      value_size += field_size(measure_row(column, step));
     }
-    entry.size = field_size(column.key.size()) + field_size(entry.value_size);
-    map_sizes[column.in_lists] += field_size(entry.size);
-    entries_.push(entry);
+  } else {
+    value_size = measure_row(column, record);
   }
-  size_t size = 0;
-  for (size_t map_size : map_sizes) size += map_size ? field_size(map_size) : 0;
-
-  uint8_t* const start = buffer.grow(size + kFrameOverhead);
-  uint8_t* out = start + kHeaderBytes;
-  const Row* row = rows_.data<Row>();
+  const size_t size = field_size(column.key.size()) + field_size(value_size);
+  uint8_t* out = open_field(buffer.grow(field_size(size)), wire::kItem, size);
+  out = copy_bytes(open_field(out, wire::kKey, column.key.size()), column.key.data(),
+                   column.key.size());
+  out = open_field(out, wire::kValue, value_size);
   const uint8_t* varints = varints_.data();
-  const Entry* const entries = entries_.data<Entry>();
-  for (const Entry* entry = entries; entry < entries + entries_.size<Entry>(); ++entry) {
-    const SourceColumn& column = *entry->column;
-    if (size_t& map_size = map_sizes[column.in_lists]) {
-      out = open_field(out, column.in_lists ? wire::kFeatureLists : wire::kContext,
-                       std::exchange(map_size, 0));
-    }
-    out = open_field(out, wire::kItem, entry->size);
-    out = copy_bytes(open_field(out, wire::kKey, column.key.size()), column.key.data(),
-                     column.key.size());
-    out = open_field(out, wire::kValue, entry->value_size);
-    for (const Row* const end = row + entry->rows; row < end; ++row) {
-      const bool kindless = column.kind == Kind::none;
-      if (column.in_lists)
-        out = open_field(out, wire::kItem, kindless ? 0 : field_size(row->list_size));
-      if (kindless) continue;
-      out = open_field(out, wire::tag(static_cast<uint32_t>(column.kind), wire::kBytes),
-                       row->list_size);
-      if (row->packed_size) out = open_field(out, wire::kItem, row->packed_size);
-      if (column.kind == Kind::ints) {
-        out = copy_bytes(out, varints, row->packed_size);
-        varints += row->packed_size;
-      } else if (column.kind == Kind::bytes) {
-        for (size_t i = 0; i < row->count; ++i) {
-          const auto value = load<Span>(row->values + i * sizeof(Span));
-          out = copy_bytes(open_field(out, wire::kItem, value.size), value.data, value.size);
-        }
-      } else if (column.dtype == DType::float32) {
-        out = copy_bytes(out, row->values, row->packed_size);
-      } else {
-        to_floats(column.dtype, row->values, row->count, out);
-        out += row->packed_size;
+  const bool kindless = column.kind == Kind::none;
+  for (size_t number = 0; number < rows_.size<Row>(); ++number) {
+    const Row row = rows_.data<Row>()[number];
+    if (column.in_lists)
+      out = open_field(out, wire::kItem, kindless ? 0 : field_size(row.list_size));
+    if (kindless) continue;
+    out =
+        open_field(out, wire::tag(static_cast<uint32_t>(column.kind), wire::kBytes), row.list_size);
+    if (row.packed_size) out = open_field(out, wire::kItem, row.packed_size);
+    if (column.kind == Kind::ints) {
+      out = copy_bytes(out, varints, row.packed_size);
+      varints += row.packed_size;
+    } else if (column.kind == Kind::bytes) {
+      for (size_t i = 0; i < row.count; ++i) {
+        const auto value = load<Span>(row.values + i * sizeof(Span));
+        out = copy_bytes(open_field(out, wire::kItem, value.size), value.data, value.size);
       }
+    } else if (column.dtype == DType::float32) {
+      out = copy_bytes(out, row.values, row.packed_size);
+    } else {
+      to_floats(column.dtype, row.values, row.count, out);
+      out += row.packed_size;
     }
   }
-  seal_frame(start, size);
+}
+
+// The map's size comes first but is known last. Its field is given the room that it took in the
+// record before, and the entries move if that proves wrong.
+void Encoder::append_map(const SourceColumn* column, const SourceColumn* end, size_t record,
+                         Buffer& buffer) {
+  if (column == end) return;
+  const bool in_lists = column->in_lists;
+  size_t& opening = openings_[in_lists];
+  const size_t start = buffer.size();
+  buffer.grow(opening);
+  while (column < end) {
+    uint8_t* out = buffer.grow((end - column) * kShortEntryRoom);
+    for (; column < end; ++column) {
+      if (column->present && !column->present[record]) continue;
+      uint8_t* const next = write_short_entry(*column, record, out);
+      if (!next) break;
+      out = next;
+    }
+    buffer.resize(out - buffer.data());
+    if (column < end) append_entry(*column++, record, buffer);
+  }
+  const size_t size = buffer.size() - start - opening;
+  if (size == 0) return buffer.resize(start);
+  if (const size_t needed = field_size(size) - size; needed != opening) {
+    buffer.reserve(start + needed + size);
+    std::memmove(buffer.data() + start + needed, buffer.data() + start + opening, size);
+    buffer.resize(start + needed + size);
+    opening = needed;
+  }
+  open_field(buffer.data() + start, in_lists ? wire::kFeatureLists : wire::kContext, size);
+}
+
+void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, Buffer& buffer) {
+  const SourceColumn *const first = columns.data(), *const end = first + columns.size();
+  const SourceColumn* lists = end;
+  while (lists > first && lists[-1].in_lists) --lists;
+  const size_t start = buffer.size();
+  try {
+    buffer.grow(kHeaderBytes);
+    append_map(first, lists, record, buffer);
+    append_map(lists, end, record, buffer);
+    buffer.grow(kFooterBytes);
+  } catch (const std::bad_alloc&) {
+    buffer.resize(start);
+    throw;
+  }
+  seal_frame(buffer.data() + start, buffer.size() - start - kFrameOverhead);
 }
 
 }  // namespace tfrio

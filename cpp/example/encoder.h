@@ -35,17 +35,13 @@ class Encoder {
     size_t packed_size;
     size_t list_size;
   };
-  struct Entry {
-    const SourceColumn* column;
-    size_t rows;
-    size_t value_size;
-    size_t size;
-  };
 
+  void append_map(const SourceColumn* column, const SourceColumn* end, size_t record, Buffer& out);
+  void append_entry(const SourceColumn& column, size_t record, Buffer& out);
   size_t measure_row(const SourceColumn& column, size_t row);
 
+  size_t openings_[2] = {2, 2};  // the size of each map's tag and length
   Buffer rows_;
-  Buffer entries_;
   Buffer varints_;
   Buffer ints_;
 };

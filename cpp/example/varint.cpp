@@ -38,19 +38,7 @@ bool decode_portably(Span packed, int64_t* out, size_t count) {
 }
 
 uint8_t* encode_portably(const int64_t* values, size_t count, uint8_t* out) {
-  for (size_t i = 0; i < count; ++i) {
-    uint64_t word = values[i];
-    if (word >> 56) {
-      out = wire::put_varint(out, word);
-      continue;
-    }
-    const size_t size = wire::varint_size(word);
-    word = (word & 0x0fffffff) | (word >> 28) << 32;
-    word = (word & 0x00003fff00003fff) | (word & 0x0fffc0000fffc000) << 2;
-    word = (word & 0x007f007f007f007f) | (word & 0x3f803f803f803f80) << 1;
-    store(out, word | (kContinuationBits >> 8) >> (64 - 8 * size));
-    out += size;
-  }
+  for (size_t i = 0; i < count; ++i) out = encode_one(values[i], out);
   return out;
 }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/bytes.h"
+#include "example/wire.h"
 
 namespace tfrio::varint {
 
@@ -32,6 +32,17 @@ TFRIO_INLINE uint64_t squeeze(uint64_t word) {
   word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
   word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
   return (word & 0x0fffffff) | (word >> 32) << 28;
+}
+
+// Has no branch on the length, up to eight bytes. `out` needs room for ten.
+TFRIO_INLINE uint8_t* encode_one(uint64_t word, uint8_t* out) {
+  if (word >> 56) return wire::put_varint(out, word);
+  const size_t size = wire::varint_size(word);
+  word = (word & 0x0fffffff) | (word >> 28) << 32;
+  word = (word & 0x00003fff00003fff) | (word & 0x0fffc0000fffc000) << 2;
+  word += word & 0x3f803f803f803f80;
+  store(out, word | (kContinuationBits >> 8) >> (64 - 8 * size));
+  return out + size;
 }
 
 // The vector kernels leave long values and the ends of runs to these.

@@ -36,12 +36,9 @@ inline bool payload_is_sound(Span payload) {
 // where a header would be if they were all as long as the last.
 TFRIO_INLINE void prefetch_headers(const uint8_t* frame, size_t frame_size) {
   constexpr size_t kShortFrame = 1536, kLead = 4096;
-  const auto fetch = [&](size_t ahead) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(frame) + ahead));
-  };
-  if (frame_size > kShortFrame) return fetch(16 * frame_size);
+  if (frame_size > kShortFrame) return prefetch(frame, 16 * frame_size);
   for (size_t at = 0; at < frame_size; at += 256) {
-    for (size_t line = 0; line < 256; line += 64) fetch(kLead + at + line);
+    for (size_t line = 0; line < 256; line += 64) prefetch(frame, kLead + at + line);
   }
 }
 

@@ -7,7 +7,7 @@ item a row. One record is a column of one.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -44,12 +44,13 @@ class Encoder:
             raise TypeError("writing needs a dict of specs, or no spec; got a list of keys")
         for key, spec in (self._features or {}).items():
             _refuse_float64(key, spec)
-        self._quick: _core.DictEncoder | None = None
+        # Takes the plainest records with no step in Python; gives 0 for any other.
+        self.append_quickly: Callable[[object, _core.Frames], int] = lambda values, frames: 0
         if self._features is None:
-            self._quick = _core.DictEncoder(None, Ragged)
+            self.append_quickly = _core.DictEncoder(None, Ragged).append
         elif all(isinstance(spec, _Flat) for spec in self._features.values()):
             rules = {key: _rule(spec) for key, spec in self._features.items()}
-            self._quick = _core.DictEncoder(rules, Ragged)
+            self.append_quickly = _core.DictEncoder(rules, Ragged).append
 
     def append(
         self,
@@ -57,8 +58,7 @@ class Encoder:
         feature_lists: Mapping[str, Any] | None,
         frames: _core.Frames,
     ) -> None:
-        quick = self._quick
-        if quick and not feature_lists and type(values) is dict and quick.append(values, frames):
+        if not feature_lists and self.append_quickly(values, frames):
             return
         lists = dict(feature_lists or {})
         record = dict(_checked_mapping(values))

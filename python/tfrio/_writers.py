@@ -177,10 +177,13 @@ class ExampleWriter(_Writer):
         self, values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None = None
     ) -> None:
         """Add one record. `None` leaves a key out. `feature_lists` has a value for each step."""
-        with self._locked():
-            output = self._open_output()
-            self._encoder.append(values, feature_lists, output.frames)
-            if len(output.frames) >= output.buffer_bytes or self._closed:
+        # This runs once a record, so the usual case makes no call that it can do without.
+        with self._lock if self._process is _process.token else self._locked():
+            output = self._open_output() if self._closed else self._output
+            size = not feature_lists and self._encoder.append_quickly(values, output.frames)
+            if not size:
+                self._encoder.append(values, feature_lists, output.frames)
+            if (size or len(output.frames)) >= output.buffer_bytes or self._closed:
                 self._open_output().write()
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
