@@ -10,14 +10,23 @@ namespace {
 using Lanes = int32_t __attribute__((vector_size(16)));
 
 constexpr size_t kMostRanked = 64;
+constexpr size_t kGroup = 16;
 
 class Sorter {
  public:
-  Sorter(const Shape& shape, std::vector<const int64_t*> axes)
-      : shape_(shape), axes_(std::move(axes)) {
+  Sorter(const Shape& shape, std::vector<const int64_t*> axes, size_t count)
+      : axes_(std::move(axes)) {
     uint64_t cells = kMostRanked;
     for (int64_t size : shape) small_ &= !__builtin_mul_overflow(cells, size, &cells);
     small_ &= cells <= INT32_MAX;
+    if (!small_) return;
+    cells_.resize(count + kGroup);  // `rank` reads whole groups
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      const auto size = static_cast<int32_t>(shape[axis]);
+      const int64_t* const indices = axes_[axis];
+      for (size_t i = 0; i < count; ++i)
+        cells_[i] = cells_[i] * size + static_cast<int32_t>(indices[i]);
+    }
   }
 
   // Writes where each of the entries [first, first + count) belongs.
@@ -37,13 +46,14 @@ class Sorter {
  private:
   // For a few entries, counting the smaller keys beats a sort, whose branches cannot be predicted.
   void rank(size_t first, size_t count, size_t* places) {
-    for (size_t i = 0; i < count; ++i) {
-      int64_t cell = 0;
-      for (size_t axis = 0; axis < axes_.size(); ++axis)
-        cell = cell * shape_[axis] + axes_[axis][first + i];
-      keys_[i] = cell * kMostRanked + i;
+    for (size_t group = 0; group < count; group += kGroup) {
+      for (size_t i = 0; i < kGroup; i += 4) {
+        const auto place = static_cast<int32_t>(group + i) + Lanes{0, 1, 2, 3};
+        store(keys_ + group + i,
+              load<Lanes>(&cells_[first + group + i]) * int32_t{kMostRanked} + place);
+      }
     }
-    for (size_t group = 0; group < count; group += 16) {
+    for (size_t group = 0; group < count; group += kGroup) {
       Lanes mine[4], smaller[4] = {};
       std::memcpy(mine, keys_ + group, sizeof mine);
       for (size_t i = 0; i < count; ++i) {
@@ -54,10 +64,10 @@ class Sorter {
     for (size_t i = 0; i < count; ++i) places[first + i] = first + ranks_[i];
   }
 
-  const Shape& shape_;
   const std::vector<const int64_t*> axes_;
   bool small_ = true;
-  int32_t keys_[kMostRanked] = {};
+  std::vector<int32_t> cells_;  // each entry's place in the dense array
+  int32_t keys_[kMostRanked];
   int32_t ranks_[kMostRanked];
   std::vector<size_t> order_;
 };
@@ -77,9 +87,11 @@ void check_axis(const Feature& feature, const Collected* fields, size_t axis, si
   }
   const uint64_t size = (*feature.shape)[axis];
   const uint64_t* const all = indices.values.data<uint64_t>();
+  uint64_t signs = 0;  // No early exit, so that the compiler can use vectors.
+  for (size_t i = 0; i < indices.count; ++i) signs |= all[i] | (size - 1 - all[i]);
+  if (signs >> 63 == 0) return;
   const auto outside =
       std::find_if(all, all + indices.count, [&](uint64_t index) { return index >= size; });
-  if (outside == all + indices.count) return;
   refuse_row(std::upper_bound(starts, starts + rows + 1, outside - all) - starts - 1,
              "the index " + std::to_string(static_cast<int64_t>(*outside)) +
                  " is outside the size " + to_text(*feature.shape),
@@ -118,7 +130,7 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
   if (feature.sorted) {
     std::iota(places, places + count, 0);
   } else {
-    Sorter sorter(shape, axes);
+    Sorter sorter(shape, axes, count);
     for (size_t row = 0; row < rows; ++row)
       sorter.place(starts[row], starts[row + 1] - starts[row], places);
   }
