@@ -136,7 +136,12 @@ def test_reads(content, expected):
         ("x\ty\n1,234\t1\n", "line 2: '1,234'", {"thousands": ","}, [1234]),
         ("x;y\n1.234,5;0,5\n", "thousands='.'", {"thousands": "."}, [1234.5]),
         ("x;y\n1\u00a0234,5;0,5\n", "thousands=' '", {"thousands": " "}, [1234.5]),
-        ("x;y\n1.5;0,5\n2,5;1\n", "line 2: '1.5'", {"dtypes": {"x": str}}, ["1.5", "2,5"]),
+        (
+            "x;y\n1.5;0,5\n2,5;1\n",
+            "line 2: '1.5' has a decimal point",
+            {"dtypes": {"x": str}},
+            ["1.5", "2,5"],
+        ),
         ('x,y\n"1,5",2\n', "decimal=','", {"decimal": ","}, [1.5]),
         ("x,y\n(2.5),1\n", "not a plain number", {"dtypes": {"x": str}}, ["(2.5)"]),
         ("x,y\n1,1\n?,2\n", r"line 3.*missing=\['\?'\]", {"missing": "?", "defaults": 9}, [1, 9]),

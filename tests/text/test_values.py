@@ -112,8 +112,8 @@ def test_a_late_fault_has_its_line(small_blocks):
 
 
 def test_decimal_marks_may_not_change(small_blocks):
-    with pytest.raises(tfrio.ParseError, match="not a number"):
-        column(["1"] * 3000 + ["0.5"] + ["1"] * 300 + ["0,5"])
+    with pytest.raises(tfrio.ParseError, match="'0,5' is not a number"):
+        column(["1"] * 3000 + ["0.5"] + ["1"] * 600 + ["0,5"])
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -28,7 +28,7 @@ class _Sections(click.Command):
         heading = "Options"
         for param in self.get_params(ctx):
             heading = headings.get(param.name or "", heading)
-            if record := param.get_help_record(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 sections.setdefault("Options" if param.name == "help" else heading, []).append(
                     record
                 )

@@ -110,7 +110,11 @@ def _shuffled(request: Request, sources: list[Source]) -> Iterator[list[bytes]]:
     with RecordReader(sources) as reader:
         if next(iter(reader), None) is None:
             return
-        order = {"shuffle": True, "shuffle_files": request.shuffle_files, "seed": request.seed}
+        order: dict[str, Any] = {
+            "shuffle": True,
+            "shuffle_files": request.shuffle_files,
+            "seed": request.seed,
+        }
         loader = Loader(reader, batch_size_for(sources), rank=0, world_size=1, **order)
         with contextlib.closing(loader):
             yield from loader

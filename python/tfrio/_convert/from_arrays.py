@@ -124,7 +124,7 @@ class Arrays:
                 }
 
     def _columns(self, arrays: dict[str, Array]) -> dict[str, Array]:
-        columns = {}
+        columns: dict[str, Array] = {}
         for name, array in arrays.items():
             prefix = "" if self._origin == "npy" else f"{name}/"
             fields = array.dtype.names or ()

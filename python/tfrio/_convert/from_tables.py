@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,9 @@ class TextTables:
     def __init__(self, request: Request, sources: list[Source]) -> None:
         self._request, self._path = request, sources[0].name
         # "csv" is also what any table is called until its delimiter is known.
-        given = {"delimiter": {"tsv": "\t", "text": " "}.get(request.from_format or "")}
+        given: dict[str, Any] = {
+            "delimiter": {"tsv": "\t", "text": " "}.get(request.from_format or "")
+        }
         options = Options(names=request.names, as_flags=True, **given | request.table)
         names = request.keys and [*request.keys, *(m for g in request.groups.values() for m in g)]
         self._table = Table(sources, options, only=names)

@@ -40,7 +40,7 @@ def _write_array(
     columns: dict[str, Column],
 ) -> None:
     row = np.dtype([(k, _dtype(sources, k, column), column.shape) for k, column in columns.items()])
-    dtype, shape = (row, ()) if len(row) > 1 else (row[0].base, row[0].shape)
+    dtype, shape = (row, ()) if len(columns) > 1 else (row[0].base, row[0].shape)
     header = {
         "descr": np.lib.format.dtype_to_descr(dtype),
         "fortran_order": False,

@@ -169,6 +169,11 @@ def _why_no_number(cell: str, name: str, decimal: str, options: Options) -> str:
     for mark, marks in spellings.THOUSANDS_MARKS.items():
         if re.fullmatch(spellings.grouped(marks), cell):
             fixes.append(f"{spell('thousands', mark)} if that separates thousands")
+    if decimal == "," and len(fixes) == 1 and re.fullmatch(spellings.POINT_FRACTION, cell):
+        return (
+            f"{shown(cell)} has a decimal point, where other cells have a comma; write them "
+            f"alike, or pass {spell('dtypes', {name: 'str'})} to keep the column as text"
+        )
     if not fixes and spellings.is_number_like(cell) and cell[0] != "#":
         return (
             f"{shown(cell)} is not a plain number such as -12.5; write it so, "
