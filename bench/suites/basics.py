@@ -184,7 +184,10 @@ ROWS = [
         "import",
         "`import tfrio` after NumPy",
         Contender("tfrio", import_time, "tfrio"),
-        beside=[Contender("`import tensorflow`", import_time, "tensorflow", env="tensorflow")],
+        beside=[
+            Contender("with `ExampleReader` loaded", import_time, "tfrio; tfrio.ExampleReader"),
+            Contender("`import tensorflow`", import_time, "tensorflow", env="tensorflow"),
+        ],
         unit="ms",
         must=30,
         goal=10,

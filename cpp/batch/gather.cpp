@@ -116,7 +116,8 @@ Records Selection::gather(const ReadOptions& options) const {
   }
   const MappedRead reading(tables);
 
-  out.items.reserve(picks.size() * sizeof(Record));
+  Record* const first = out.items.grow<Record>(picks.size());
+  Record* next = first;
   Places unmapped;
   for (size_t position = 0; position < picks.size(); ++position) {
     if (position + kEntriesAhead < picks.size()) {
@@ -131,7 +132,8 @@ Records Selection::gather(const ReadOptions& options) const {
     } catch (Fault& fault) {
       throw fault.at(shard.number, pick.record);
     }
-    Record record{{nullptr, frame.size - kFrameOverhead}, frame.offset, pick.record, shard.number};
+    Record& record = *next;
+    record = {{nullptr, frame.size - kFrameOverhead}, frame.offset, pick.record, shard.number};
     if (record.payload.size > options.max_record_bytes) {
       Fault fault = too_long(record.payload.size, options.max_record_bytes);
       fault.bytes_lost = frame.size;
@@ -149,10 +151,11 @@ Records Selection::gather(const ReadOptions& options) const {
     } else if (const uint8_t* mapping = shard.file->mapping()) {
       record.payload.data = mapping + frame.offset + kHeaderBytes;
     } else {
-      unmapped.emplace_back(pick.shard, out.size());
+      unmapped.emplace_back(pick.shard, next - first);
     }
-    out.items.push(record);
+    ++next;
   }
+  out.truncate(next - first);
   if (!unmapped.empty()) read_by_position(*this, unmapped, out);
   if (unmapped.size() < out.size()) request_if_cold(*this, out);
   return out;

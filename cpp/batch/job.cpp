@@ -6,6 +6,7 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kCacheLine = 64;
+constexpr ptrdiff_t kPagesAhead = 32;
 constexpr size_t kPrefetchBytes = 2048;  // kept in flight ahead of the record at hand
 
 // Fetches the coming records of a shuffled batch, which the processor cannot foresee.
@@ -14,6 +15,8 @@ class Prefetcher {
   explicit Prefetcher(const Records& records) : next_(records.begin()), end_(records.end()) {}
 
   void reach_past(const Record& current) {
+    // One early touch finds a record's page, so that the fetches of its other lines need not wait.
+    if (end_ - &current > kPagesAhead) __builtin_prefetch((&current)[kPagesAhead].payload.data);
     for (; next_ < end_ && (ahead_ < kPrefetchBytes || next_ <= &current + 1); ++next_) {
       const size_t size = extent(*next_);
       const uint8_t* const frame = next_->payload.data - kHeaderBytes;

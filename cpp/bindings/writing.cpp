@@ -1,8 +1,8 @@
-// Encoding: one record from a dict, or many from columns, into frames.
+// Encoding of columns, tensors and payloads into frames.
+#include "bindings/writing.h"
+
 #include <deque>
 
-#include "bindings/values.h"
-#include "example/encoder.h"
 #include "example/raw.h"
 #include "example/tensor.h"
 #include "record/framing.h"
@@ -10,111 +10,7 @@
 namespace tfrio::bindings {
 namespace {
 
-const Rule kNoRule;
-
-struct Frames {
-  Buffer bytes;
-};
-
 py::memoryview view_of(Buffer buffer) { return py::memoryview(hold(std::move(buffer))); }
-
-std::string_view key_text(py::handle key) {
-  if (!PyUnicode_Check(key.ptr()))
-    throw py::type_error("a key must be a str, got " + py::repr(key).cast<std::string>());
-  Py_ssize_t size = 0;
-  const char* const text = PyUnicode_AsUTF8AndSize(key.ptr(), &size);
-  if (!text) throw py::error_already_set();
-  return {text, static_cast<size_t>(size)};
-}
-
-SourceColumn& describe(std::string_view key, const Values& values, SourceColumn& column) {
-  column.key = key;
-  column.kind = values.kind();
-  column.dtype = values.dtype();
-  column.values = values.data();
-  return column;
-}
-
-// The quick way for one record whose keys each go to one list.
-class DictEncoder {
- public:
-  DictEncoder(const std::optional<py::dict>& rules, py::object ragged_type)
-      : has_spec_(rules.has_value()), ragged_type_(std::move(ragged_type)) {
-    for (const auto& [key, rule] : rules.value_or(py::dict())) add_key(key, rule.cast<Rule>());
-    sort_keys();
-  }
-
-  DictEncoder(const DictEncoder&) = delete;
-
-  // Returns the size of `frames`; or zero, having written nothing, for a record that needs the
-  // general way.
-  size_t append(py::handle record, Frames& frames) {
-    if (!PyDict_CheckExact(record.ptr())) return 0;
-    if (!take_values(record)) {
-      if (has_spec_) return 0;
-      sorted_.clear();
-      keys_.clear();
-      for (const auto& item : py::reinterpret_borrow<py::dict>(record))
-        add_key(item.first, kNoRule);
-      sort_keys();
-      if (!take_values(record)) return 0;
-    }
-    columns_.clear();
-    for (Key* key : sorted_) {
-      const py::object value = std::move(key->value);
-      key->values.reset(key->text, key->rule);
-      if (!value || value.is_none()) {
-        key->values.check_missing();
-        continue;
-      }
-      if (py::type::handle_of(value).is(ragged_type_)) return 0;
-      key->values.check_row(key->values.take(value));
-      key->values.finish();
-      describe(key->text, key->values, columns_.emplace_back()).row_size = key->values.count();
-    }
-    encoder_.encode(columns_, 0, frames.bytes);
-    for (Key& key : keys_) key.values.release();
-    return frames.bytes.size();
-  }
-
- private:
-  // The keys of the spec; with none, those of the record before.
-  struct Key {
-    py::object name;
-    std::string_view text;
-    Rule rule;
-    py::object value;
-    Values values;
-  };
-
-  void add_key(py::handle name, const Rule& rule) {
-    keys_.push_back({py::reinterpret_borrow<py::object>(name), key_text(name), rule, {}, {}});
-  }
-
-  void sort_keys() {
-    for (Key& key : keys_) sorted_.push_back(&key);
-    std::sort(sorted_.begin(), sorted_.end(),
-              [](const Key* a, const Key* b) { return a->text < b->text; });
-  }
-
-  // Whether the record has no other keys than `keys_`.
-  bool take_values(py::handle record) {
-    Py_ssize_t used = 0;
-    for (Key* key : sorted_) {
-      key->value =
-          py::reinterpret_borrow<py::object>(PyDict_GetItem(record.ptr(), key->name.ptr()));
-      used += static_cast<bool>(key->value);
-    }
-    return used == PyDict_GET_SIZE(record.ptr());
-  }
-
-  const bool has_spec_;
-  const py::object ragged_type_;
-  std::vector<Key> keys_;
-  std::vector<Key*> sorted_;
-  std::vector<SourceColumn> columns_;
-  Encoder encoder_;
-};
 
 // Many records. All checks happen as columns are added, so encoding cannot refuse one half way.
 class Columns {
@@ -329,6 +225,7 @@ void register_frames(py::module_& module) {
 
 void register_writing(py::module_& module) {
   register_frames(module);
+  register_dicts(module);
   py::class_<Rule>(module, "Rule")
       .def(py::init(
                [](const py::dtype& dtype, std::optional<Shape> shape, bool repeats, bool optional) {
@@ -339,9 +236,6 @@ void register_writing(py::module_& module) {
                }),
            py::arg("dtype"), py::arg("shape") = py::none(), py::arg("repeats") = false,
            py::arg("optional") = true);
-  py::class_<DictEncoder>(module, "DictEncoder")
-      .def(py::init<const std::optional<py::dict>&, py::object>())
-      .def("append", &DictEncoder::append);
   py::class_<Columns>(module, "Columns")
       .def(py::init<size_t>())
       .def("add", &Columns::add)

@@ -1,6 +1,10 @@
 // Arrays that are stored as their bytes.
 #include "example/raw.h"
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -9,6 +13,25 @@
 
 namespace tfrio {
 namespace {
+
+// A result that outgrows the caches is written around them, which spares reading each line first.
+void join(const Span* items, size_t count, [[maybe_unused]] size_t total, uint8_t* out) {
+#if defined(__x86_64__)
+  if (total >= 4 << 20) {
+    for (const Span* item = items; item < items + count; out += item++->size) {
+      size_t at = std::min<size_t>(-reinterpret_cast<uintptr_t>(out) % 16, item->size);
+      copy_bytes(out, item->data, at);
+      for (; at + 16 <= item->size; at += 16) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(out + at),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(item->data + at)));
+      }
+      copy_bytes(out + at, item->data + at, item->size - at);
+    }
+    return _mm_sfence();
+  }
+#endif
+  for (size_t i = 0; i < count; ++i) out = copy_bytes(out, items[i].data, items[i].size);
+}
 
 template <class T, class Swap>
 void swap_each(Buffer& bytes, Swap swap) {
@@ -84,8 +107,7 @@ Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool
   if (may_view && rows == 1 && !feature.swap_size && !feature.divisor) {
     values.view = items->data;
   } else {
-    values.buffer.reserve(total);
-    for (size_t row = 0; row < rows; ++row) values.buffer.append(items[row]);
+    join(items, rows, total, values.buffer.grow(total));
     if (feature.swap_size) swap_bytes(values.buffer, feature.swap_size);
     if (feature.divisor) {
       values.buffer = divided(values.buffer, feature.dtype, feature.divisor);

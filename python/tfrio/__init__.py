@@ -3,7 +3,6 @@
 import importlib as _importlib
 import typing as _typing
 
-from ._arrays import Ragged, Sparse
 from ._core import VERSION as __version__
 from ._errors import (
     CorruptRecordError,
@@ -14,35 +13,36 @@ from ._errors import (
     TFRecordError,
     TruncatedFileError,
 )
-from ._index import Index, build_index
-from ._info import build_info, crc32c
-from ._parse import (
-    parse_example,
-    parse_sequence_example,
-    parse_single_example,
-    parse_tensor,
-    serialize_example,
-    serialize_tensor,
-)
-from ._readers import ExampleReader, RecordReader
-from ._specs import (
-    FeatureList,
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    ImageFeature,
-    RaggedFeature,
-    RawFeature,
-    RepeatedFeature,
-    SparseFeature,
-    TensorFeature,
-    VarLenFeature,
-)
 
 if _typing.TYPE_CHECKING:
+    from ._arrays import Ragged, Sparse
+    from ._index import Index, build_index
     from ._indexing import write_indexes
     from ._infer import infer_features
+    from ._info import build_info, crc32c
     from ._loader import Loader, mix
+    from ._parse import (
+        parse_example,
+        parse_sequence_example,
+        parse_single_example,
+        parse_tensor,
+        serialize_example,
+        serialize_tensor,
+    )
+    from ._readers import ExampleReader, RecordReader
     from ._spec_files import load_features, save_features
+    from ._specs import (
+        FeatureList,
+        FixedLenFeature,
+        FixedLenSequenceFeature,
+        ImageFeature,
+        RaggedFeature,
+        RawFeature,
+        RepeatedFeature,
+        SparseFeature,
+        TensorFeature,
+        VarLenFeature,
+    )
     from ._writers import ExampleWriter, RecordWriter
 
 __all__ = [
@@ -88,14 +88,38 @@ __all__ = [
     "write_indexes",
 ]
 
-# A process that only reads, such as a dataloader's worker, never loads these.
+# Each module loads when one of its names is first used, so a process pays only for what it does.
 _DEFERRED = {
+    "Ragged": "_arrays",
+    "Sparse": "_arrays",
+    "Index": "_index",
+    "build_index": "_index",
     "write_indexes": "_indexing",
     "infer_features": "_infer",
+    "build_info": "_info",
+    "crc32c": "_info",
     "Loader": "_loader",
     "mix": "_loader",
+    "parse_example": "_parse",
+    "parse_sequence_example": "_parse",
+    "parse_single_example": "_parse",
+    "parse_tensor": "_parse",
+    "serialize_example": "_parse",
+    "serialize_tensor": "_parse",
+    "ExampleReader": "_readers",
+    "RecordReader": "_readers",
     "load_features": "_spec_files",
     "save_features": "_spec_files",
+    "FeatureList": "_specs",
+    "FixedLenFeature": "_specs",
+    "FixedLenSequenceFeature": "_specs",
+    "ImageFeature": "_specs",
+    "RaggedFeature": "_specs",
+    "RawFeature": "_specs",
+    "RepeatedFeature": "_specs",
+    "SparseFeature": "_specs",
+    "TensorFeature": "_specs",
+    "VarLenFeature": "_specs",
     "ExampleWriter": "_writers",
     "RecordWriter": "_writers",
 }

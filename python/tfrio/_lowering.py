@@ -47,10 +47,10 @@ class Encoder:
         # Takes the plainest records with no step in Python; gives 0 for any other.
         self.append_quickly: Callable[[object, _core.Frames], int] = lambda values, frames: 0
         if self._features is None:
-            self.append_quickly = _core.DictEncoder(None, Ragged).append
+            self.append_quickly = _core.dict_encoder(None, Ragged)
         elif all(isinstance(spec, _Flat) for spec in self._features.values()):
             rules = {key: _rule(spec) for key, spec in self._features.items()}
-            self.append_quickly = _core.DictEncoder(rules, Ragged).append
+            self.append_quickly = _core.dict_encoder(rules, Ragged)
 
     def append(
         self,

@@ -1,0 +1,128 @@
+// Encoding of one record from a dict.
+#include "bindings/writing.h"
+
+namespace tfrio::bindings {
+namespace {
+
+// The quick way for one record whose keys each go to one list.
+class DictEncoder {
+ public:
+  DictEncoder(const std::optional<py::dict>& rules, py::object ragged_type)
+      : has_spec_(rules.has_value()), ragged_type_(std::move(ragged_type)) {
+    for (const auto& [key, rule] : rules.value_or(py::dict())) add_key(key, rule.cast<Rule>());
+    sort_keys();
+  }
+
+  DictEncoder(const DictEncoder&) = delete;
+
+  // Returns the size of `frames`; or zero, having written nothing, for a record that needs the
+  // general way.
+  size_t append(py::handle record, py::handle into) {
+    if (!into.is(frames_object_)) {
+      frames_ = &into.cast<Frames&>();
+      frames_object_ = py::reinterpret_borrow<py::object>(into);
+    }
+    Frames& frames = *frames_;
+    if (!PyDict_CheckExact(record.ptr())) return 0;
+    if (!take_values(record)) {
+      if (has_spec_) return 0;
+      sorted_.clear();
+      keys_.clear();
+      for (const auto& item : py::reinterpret_borrow<py::dict>(record)) add_key(item.first, {});
+      sort_keys();
+      if (!take_values(record)) return 0;
+    }
+    columns_.clear();
+    for (Key* key : sorted_) {
+      const py::object value = std::move(key->value);
+      key->values.reset(key->text, key->rule);
+      if (!value || value.is_none()) {
+        key->values.check_missing();
+        continue;
+      }
+      if (py::type::handle_of(value).is(ragged_type_)) return 0;
+      key->values.check_row(key->values.take(value));
+      key->values.finish();
+      describe(key->text, key->values, columns_.emplace_back()).row_size = key->values.count();
+    }
+    encoder_.encode(columns_, 0, frames.bytes);
+    for (Key& key : keys_) key.values.release();
+    return frames.bytes.size();
+  }
+
+ private:
+  // The keys of the spec; with none, those of the record before.
+  struct Key {
+    py::object name;
+    std::string_view text;
+    Rule rule;
+    py::object value;
+    Values values;
+  };
+
+  void add_key(py::handle name, const Rule& rule) {
+    keys_.push_back({py::reinterpret_borrow<py::object>(name), key_text(name), rule, {}, {}});
+  }
+
+  void sort_keys() {
+    for (Key& key : keys_) sorted_.push_back(&key);
+    std::sort(sorted_.begin(), sorted_.end(),
+              [](const Key* a, const Key* b) { return a->text < b->text; });
+  }
+
+  // Whether the record has no other keys than `keys_`.
+  bool take_values(py::handle record) {
+    Py_ssize_t used = 0;
+    for (Key* key : sorted_) {
+      key->value = py::reinterpret_borrow<py::object>(
+          PyDict_GetItemWithError(record.ptr(), key->name.ptr()));
+      if (!key->value && PyErr_Occurred()) throw py::error_already_set();
+      used += static_cast<bool>(key->value);
+    }
+    return used == PyDict_GET_SIZE(record.ptr());
+  }
+
+  const bool has_spec_;
+  const py::object ragged_type_;
+  std::vector<Key> keys_;
+  std::vector<Key*> sorted_;
+  std::vector<SourceColumn> columns_;
+  Encoder encoder_;
+  py::object frames_object_;  // the last one given, which spares a cast
+  Frames* frames_ = nullptr;
+};
+
+// A plain C function: pybind11's dispatch would take as long as encoding a small record does.
+PyObject* append(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  try {
+    if (count != 2) throw py::type_error("expected a record and its frames");
+    auto* const encoder = static_cast<DictEncoder*>(PyCapsule_GetPointer(self, nullptr));
+    return PyLong_FromSize_t(encoder->append(arguments[0], arguments[1]));
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void register_dicts(py::module_& module) {
+  module.def("dict_encoder", [](const std::optional<py::dict>& rules, py::object ragged_type) {
+    static PyMethodDef method = {"append",
+                                 reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(append)),
+                                 METH_FASTCALL, nullptr};
+    const py::capsule encoder(new DictEncoder(rules, std::move(ragged_type)),
+                              [](void* owned) { delete static_cast<DictEncoder*>(owned); });
+    PyObject* const function = PyCFunction_New(&method, encoder.ptr());
+    if (!function) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(function);
+  });
+}
+
+}  // namespace tfrio::bindings
