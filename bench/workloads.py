@@ -42,6 +42,20 @@ class Workload:
         return f"{self.path}.idx"
 
     def prepare(self) -> None:
+        """Leave the file in the page cache as one read from disk does, whatever came before.
+
+        The kernel keeps a file in the pieces in which it was written or read, and mapping many
+        small ones costs more than checksumming them.
+        """
+        self._generate()
+        with open(self.path, "rb", buffering=0) as file:
+            if hasattr(os, "posix_fadvise"):
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while file.read(1 << 20):
+                pass
+
+    def _generate(self) -> None:
         with open(f"{self.path}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if os.path.exists(self.path):
@@ -49,7 +63,7 @@ class Workload:
             print(f"generating {self.path}", file=sys.stderr)
             partial = f"{self.path}.partial"
             if self.gzip_of:
-                self.gzip_of.prepare()
+                self.gzip_of._generate()
                 with open(self.gzip_of.path, "rb") as raw, gzip.open(partial, "wb", 6) as packed:
                     shutil.copyfileobj(raw, packed, 1 << 20)
             else:

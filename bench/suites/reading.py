@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import itertools
 import mmap
 import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -192,6 +195,18 @@ def reading(
     )
 
 
+@contextlib.contextmanager
+def just_written(workload):
+    """Replaces the file with a copy that reaches the page cache one record at a time."""
+    copy = f"{workload.path}.partial"
+    with open(workload.path, "rb") as old, open(copy, "wb", buffering=0) as new:
+        for line in Path(workload.text_index).read_text().splitlines():
+            new.write(old.read(int(line.split()[1])))
+        os.fsync(new.fileno())
+    os.replace(copy, workload.path)
+    yield
+
+
 THREE_KEYS = ["dense_0", "sparse_9", "sparse_20"]
 
 ROWS = [
@@ -222,6 +237,12 @@ ROWS = [
         10,
         title="tabular, one gzip file",
         note="The limit is inflation alone.",
+    ),
+    dataclasses.replace(
+        reading(workloads.IMAGES, None, dali_records=2_000, title="images, just written"),
+        name="images-just-written",
+        context=lambda: just_written(workloads.IMAGES),
+        note="The file is in the page cache in the small pieces in which it was written.",
     ),
     Row(
         "three-keys",

@@ -1,0 +1,49 @@
+"""What is public stays: a name may be added, and an argument with a default, but nothing may go."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+api = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "make_api.py"))
+RELEASED = Path(__file__).with_name("public_names.txt")
+
+
+def present():
+    for name, value in api["public_names"]():
+        for full, member in [(name, value), *api["members"](name, value)]:
+            yield full + api["signature"](member)
+
+
+def test_the_public_names_and_signatures_are_those_listed():
+    assert list(present()) == RELEASED.read_text().splitlines()
+
+
+def test_the_reference_is_up_to_date():
+    assert api["PAGE"].read_text() == api["render"](), "run python docs/make_api.py"
+
+
+@pytest.mark.parametrize(("name", "value"), api["public_names"](), ids=lambda x: str(x)[:40])
+def test_a_public_name_has_an_example(name, value):
+    assert ">>> " in (value.__doc__ or "")
+
+
+def test_no_module_is_public_by_accident():
+    import pkgutil
+
+    import tfrio
+
+    found = {f"tfrio.{m.name}" for m in pkgutil.iter_modules(tfrio.__path__) if m.name[0] != "_"}
+    assert found == set(api["MODULES"]) - {"tfrio"}
+
+
+def test_importing_loads_nothing_but_numpy_and_the_standard_library():
+    program = (
+        "import sys, numpy; before = set(sys.modules); import tfrio\n"
+        "[getattr(tfrio, name) for name in tfrio.__all__]\n"
+        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert loaded - sys.stdlib_module_names - {"numpy"} == {"tfrio"}
