@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "base/fault.h"
+#include "bindings/gil.h"
 #include "example/dtype.h"
 
 namespace py = pybind11;
@@ -57,17 +58,6 @@ py::array own_vector(Buffer buffer) {
 struct PackedBytes {
   py::array_t<uint8_t, py::array::c_style> data;
   Int64Array offsets;
-};
-
-// Giving up the GIL and getting it back costs more than a little work does.
-class ReleaseGilFor {
- public:
-  explicit ReleaseGilFor(size_t bytes) {
-    if (bytes >= 32 << 10) released_.emplace();
-  }
-
- private:
-  std::optional<py::gil_scoped_release> released_;
 };
 
 }  // namespace tfrio::bindings

@@ -8,7 +8,7 @@ namespace tfrio::bindings {
 void register_files(py::module_& module) {
   py::class_<LocalFile, std::shared_ptr<LocalFile>>(module, "LocalFile")
       .def(py::init([](const std::string& path, bool map, int descriptor) {
-             const py::gil_scoped_release released;
+             const ReleaseGil released;
              return std::make_shared<LocalFile>(path, map, descriptor);
            }),
            py::arg("path"), py::arg("map"), py::arg("descriptor") = -1)
@@ -31,7 +31,7 @@ void register_files(py::module_& module) {
         sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
 #endif
       },
-      py::call_guard<py::gil_scoped_release>());
+      py::call_guard<ReleaseGil>());
 
   py::class_<ReadOptions>(module, "ReadOptions")
       .def(py::init([](bool verify, const std::string& on_error, uint64_t max_record_bytes) {

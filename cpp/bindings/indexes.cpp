@@ -6,15 +6,18 @@ namespace tfrio::bindings {
 namespace {
 
 using Pair = std::pair<uint64_t, uint32_t>;
-using Release = py::call_guard<py::gil_scoped_release>;
+using Release = py::call_guard<ReleaseGil>;
 
 Pair identity_of(const Table& table) {
   return {table.identity().size, table.identity().fingerprint};
 }
 
 py::bytes image_of(const Table& table) {
-  table.check_all_blocks();
-  return py::bytes(table.image().text());
+  const auto files = table.files();
+  const MappedRead reading(files);
+  py::bytes image(table.image().text());
+  table.check_all_blocks();  // afterwards, so that a file which was cut meanwhile is noticed
+  return image;
 }
 
 Table table_from(std::string_view magic, py::handle image) {
@@ -23,19 +26,14 @@ Table table_from(std::string_view magic, py::handle image) {
   return table;
 }
 
-void check_signals() {
-  const py::gil_scoped_acquire acquired;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
 void register_offsets(py::module_& module) {
   py::class_<Offsets, std::shared_ptr<Offsets>>(module, "Offsets")
-      .def_static(
-          "scan",
-          [](const std::shared_ptr<LocalFile>& file, uint64_t limit) {
-            return Offsets::scan(file, std::min(limit, kLongestPayload), check_signals);
-          },
-          Release())
+      .def_static("scan",
+                  [](const std::shared_ptr<LocalFile>& file, uint64_t limit) {
+                    const ReleaseGil released;
+                    return Offsets::scan(file, std::min(limit, kLongestPayload),
+                                         [&] { released.check_signals(); });
+                  })
       .def_static(
           "open",
           [](const std::string& path, bool map) {
@@ -47,7 +45,7 @@ void register_offsets(py::module_& module) {
       .def_static("from_text",
                   [](py::handle text) {
                     const Borrowed bytes(text);
-                    const py::gil_scoped_release released;
+                    const ReleaseGil released;
                     return Offsets::from_text(bytes.span());
                   })
       .def_static("from_bounds",
@@ -85,7 +83,7 @@ void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits,
   const int64_t* const offsets = packed ? packed->offsets.data() : nullptr;
   const int64_t* const starts = splits.data();
   const int64_t rows = splits.size() - 1;
-  const py::gil_scoped_release released;
+  const ReleaseGil released;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
       const int64_t begin = offsets ? offsets[i] : i * size,

@@ -3,6 +3,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include "bindings/gil.h"
+
 namespace py = pybind11;
 
 namespace tfrio::bindings {
@@ -16,7 +18,7 @@ Int64Array take(const Permutation& permutation, const Int64Array& places) {
   int64_t* out = items.mutable_data();
   const auto count = static_cast<size_t>(places.size());
   {
-    py::gil_scoped_release released;
+    const ReleaseGil released;
     permutation.take(in, count, out);
   }
   return items;

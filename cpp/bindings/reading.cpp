@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kUnstoredBytesAtOnce = 16 << 20;
 
-using Release = py::call_guard<py::gil_scoped_release>;
+using Release = py::call_guard<ReleaseGil>;
 
 std::shared_ptr<const Plan> core_plan(const StyledPlan* plan) {
   return plan ? plan->plan : nullptr;
@@ -87,7 +87,7 @@ py::memoryview frames(const py::object& self) {
   const Job& job = self.cast<const Job&>();
   Buffer out;
   from_records(job, self, [&](Results&) {
-    const py::gil_scoped_release released;
+    const ReleaseGil released;
     for (const Record& record : job.records) append_frame(record.payload, out);
     return true;
   });
@@ -106,7 +106,7 @@ void register_job(py::module_& module) {
       .def(py::init(
           [](const Selection& selection, const StyledPlan* plan, const ReadOptions& options) {
             auto job = std::make_unique<Job>();
-            const py::gil_scoped_release released;
+            const ReleaseGil released;
             job->records = selection.gather(options);
             run(*job, core_plan(plan), options);
             return job;

@@ -81,8 +81,8 @@ py::object Results::column(Column& column, const Style& style, const StyledPlan&
     result = array(column.values, style);
   }
   if (column.indices) {
-    return plan.make_sparse(array(*column.indices, style), result,
-                            py::tuple(py::cast(column.dense_shape)));
+    return call_python(plan.make_sparse, array(*column.indices, style), result,
+                       py::tuple(py::cast(column.dense_shape)));
   }
   if (column.lengths)
     return py::make_tuple(result, own_vector<int64_t>(std::move(*column.lengths)));
@@ -91,8 +91,8 @@ py::object Results::column(Column& column, const Style& style, const StyledPlan&
     if (level == 0 && column.present && style.bytes_as == BytesAs::packed) {
       present = own_vector<bool>(std::move(*column.present));
     }
-    result =
-        plan.make_ragged(result, own_vector<int64_t>(std::move(column.splits[level])), present);
+    result = call_python(plan.make_ragged, result,
+                         own_vector<int64_t>(std::move(column.splits[level])), present);
   }
   return result;
 }

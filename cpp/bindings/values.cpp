@@ -189,10 +189,10 @@ Shape Values::add_array(py::array array, bool may_borrow, int depth) {
   settle(floats ? Kind::floats : Kind::ints);
   if (!visit_arithmetic(dtype, [](auto) {})) {
     dtype = floats ? DType::float64 : letter == 'u' ? DType::uint64 : DType::int64;
-    array = array.attr("astype")(numpy_dtype(dtype));
+    array = call_python(array.attr("astype"), numpy_dtype(dtype));
   }
   constexpr int kUsable = py::array::c_style | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
-  if ((array.flags() & kUsable) != kUsable) array = array.attr("copy")();
+  if ((array.flags() & kUsable) != kUsable) array = call_python(array.attr("copy"));
   const auto* const values = static_cast<const uint8_t*>(array.data());
   if (kind_ == Kind::ints) {
     const DType target = rule_->dtype == DType::none ? DType::int64 : rule_->dtype;

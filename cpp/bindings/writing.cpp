@@ -70,7 +70,7 @@ class Columns {
     if (!std::exchange(sorted_, true)) sort_columns(columns_);
     Buffer frames;
     {
-      const py::gil_scoped_release released;
+      const ReleaseGil released;
       Encoder encoder;
       for (size_t record = begin; record < std::min(end, records_); ++record) {
         encoder.encode(columns_, record, frames);
