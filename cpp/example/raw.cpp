@@ -71,7 +71,7 @@ void split_to_unknown_axis(Column& column, const Shape& shape,
                            const std::vector<int64_t>& lengths) {
   size_t axis = 0, lists_an_item = 1;
   for (; shape[axis] >= 0; lists_an_item *= shape[axis++]) {
-    column.splits.push_back(even_splits(lengths.size() * lists_an_item, shape[axis]));
+    column.splits.push_back(even_splits(byte_count(lengths.size(), lists_an_item), shape[axis]));
   }
   Buffer& splits = column.splits.emplace_back();
   int64_t total = 0;
