@@ -37,11 +37,19 @@ Blocks records_of(Span input) {
     if (end == rest.npos) break;
     rest.remove_prefix(end + kSeparator.size());
   }
-  return records;
+  if (TFRIO_FUZZ_LISTS || input.data[0] % 2) return records;
+  Blocks many(2 * kMostRecords + 1, records[0]);  // enough for the decoder to learn a layout
+  for (size_t i = 1; i < records.size(); ++i) many[2 * i] = records[i];
+  return many;
 }
 
+struct Decoded {
+  Records records;
+  std::optional<Batch> batch;
+};
+
 // Decodes the records up to the first bad one, as a reader does.
-Job decode(const std::shared_ptr<const Plan>& plan, const Blocks& records) {
+Decoded decode(const std::shared_ptr<const Plan>& plan, const Blocks& records) {
   Job job;
   for (const Block& record : records) {
     job.records.items.push(Record{record.bytes, 0, job.records.size(), 0});
@@ -52,7 +60,7 @@ Job decode(const std::shared_ptr<const Plan>& plan, const Blocks& records) {
     CHECK(error->cause == Cause::parse || error->cause == Cause::limit);
     CHECK(error->record == static_cast<int64_t>(job.records.size()));
   }
-  return job;
+  return {std::exchange(job.records, {}), std::move(job.batch)};
 }
 
 Results results_of(const Batch& batch, std::optional<size_t> records) {
@@ -63,7 +71,7 @@ Results results_of(const Batch& batch, std::optional<size_t> records) {
   return results;
 }
 
-Results results_of(const Job& job) { return results_of(*job.batch, job.records.size()); }
+Results results_of(const Decoded& job) { return results_of(*job.batch, job.records.size()); }
 
 std::optional<Results> decode_alone(Decoder& decoder, Span record, bool may_view) try {
   return results_of(decode_single(decoder, {record, 0, 0, 0}, may_view), std::nullopt);
@@ -76,7 +84,7 @@ bool takes_stored_type(const Feature& feature) {
 }
 
 // A batch holds the elements of its records one after another, and ends at a record that is bad.
-void compare_with_singles(const Job& job, const Results& results, const Blocks& records) {
+void compare_with_singles(const Decoded& job, const Results& results, const Blocks& records) {
   const auto& features = job.batch->plan->features();
   Decoder decoder(job.batch->plan);
   std::vector<std::string> joined(features.size());
@@ -94,11 +102,11 @@ void compare_with_singles(const Job& job, const Results& results, const Blocks& 
 }
 
 // A key that two features read never takes the decoder's short cuts.
-void compare_with_general_path(const Job& job, const Results& results, const Blocks& records) {
+void compare_with_general_path(const Decoded& job, const Results& results, const Blocks& records) {
   std::vector<Feature> doubled;
   for (const Feature& feature : job.batch->plan->features())
     doubled.insert(doubled.end(), 2, feature);
-  const Job general = decode(std::make_shared<Plan>(std::move(doubled), false), records);
+  const Decoded general = decode(std::make_shared<Plan>(std::move(doubled), false), records);
   if (general.records.error && general.records.error->cause == Cause::limit) return;
   CHECK(general.records.size() == job.records.size());
   const Results expected = results_of(general);
@@ -135,13 +143,13 @@ Blocks encode(const Batch& discovered, size_t records) {
 // What discovery finds is the same after it is written and read again.
 void check_round_trip(const Blocks& records) {
   static const auto discovering = std::make_shared<Plan>(std::vector<Feature>(), true);
-  const Job job = decode(discovering, records);
+  const Decoded job = decode(discovering, records);
   std::vector<Feature> features = job.batch->plan->features();
   for (size_t i = 0; i < features.size(); ++i) {
     features[i].fields[0].dtype = job.batch->columns[i].values.dtype;
   }
   const Blocks written = encode(*job.batch, job.records.size());
-  const Job again = decode(std::make_shared<Plan>(std::move(features), false), written);
+  const Decoded again = decode(std::make_shared<Plan>(std::move(features), false), written);
   CHECK(!again.records.error && results_of(again) == results_of(job));
 }
 
@@ -165,7 +173,8 @@ void compare_kernels_on_lists(Span record) try {
 
 std::string sample(Random& random) {
   std::string input = random.bytes(kChoiceBytes);
-  const std::vector<Feature> features = features_of(span_of(input));
+  std::vector<Feature> features = features_of(span_of(input));
+  if (random.one_in(3)) features.push_back(sample_feature(random, kMostFeatures, false));  // unread
   input += sample_record(random, features);
   while (random.one_in(2)) input.append(kSeparator).append(sample_record(random, features));
   return input;
@@ -176,7 +185,7 @@ void fix_up(uint8_t*, size_t) {}
 void check_input(Span input) {
   if (input.size < kChoiceBytes) return;
   const Blocks records = records_of(input);
-  const Job job = decode(std::make_shared<Plan>(features_of(input), false), records);
+  const Decoded job = decode(std::make_shared<Plan>(features_of(input), false), records);
   const Results results = results_of(job);
   compare_with_singles(job, results, records);
   compare_with_general_path(job, results, records);

@@ -5,7 +5,7 @@ namespace {
 
 // Their lengths are around those at which KeyMap changes its way of comparing.
 std::string sample_key(Random& random, size_t number) {
-  std::string key(random.pick({0, 1, 1, 1, 2, 7, 8, 9, 16, 17, 25, 130}), 'k');
+  std::string key(random.pick({0, 1, 1, 1, 2, 7, 8, 9, 16, 17, 25, 40, 110, 130}), 'k');
   if (!key.empty()) key[key.size() / 2] = 'a' + (random.one_in(16) ? 0 : number);
   return key;
 }
@@ -13,7 +13,7 @@ std::string sample_key(Random& random, size_t number) {
 DType list_dtype(Random& random) {
   if (random.one_in(2)) return random.pick({DType::float32, DType::int64, DType::bytes});
   for (;;) {
-    const DTypeInfo& type = all_dtypes()[random.below(all_dtypes().size())];
+    const DTypeInfo& type = sample_dtype(random);
     if (type.kind != Kind::none) return type.dtype;
   }
 }
@@ -78,7 +78,7 @@ void make_encoded(Random& random, Feature& feature) {
   if (varies) shape.insert(shape.begin() + random.below(shape.size() + 1), -1);
   if (!raw) {
     if (random.one_in(4)) feature.shape.reset();
-    if (!random.one_in(4)) feature.dtype = all_dtypes()[random.below(all_dtypes().size())].dtype;
+    if (!random.one_in(4)) feature.dtype = sample_dtype(random).dtype;
   } else if (random.one_in(3)) {
     feature.dtype = random.pick({DType::uint8, DType::int16, DType::uint64, DType::float64});
     feature.item_size = info(feature.dtype).size;

@@ -167,8 +167,7 @@ string sample_record(Random& random, const std::vector<Feature>& features) {
 
 string sample_tensor(Random& random, DType dtype, const std::optional<Shape>& wanted) {
   Writer writer(random);
-  const DTypeInfo& type =
-      dtype == DType::none ? all_dtypes()[random.below(all_dtypes().size())] : info(dtype);
+  const DTypeInfo& type = dtype == DType::none ? sample_dtype(random) : info(dtype);
   const Shape shape = filled_in(random, wanted ? *wanted : Shape(random.below(4), -1));
   string dimensions;
   for (int64_t size : shape) dimensions += writer.field(2, tag(1, kVarint) + varint_of(size));

@@ -6,6 +6,10 @@
 
 namespace tfrio::testing {
 
+inline const DTypeInfo& sample_dtype(Random& random) {
+  return kDTypes[random.below(std::size(kDTypes))];
+}
+
 // `number` keeps the keys of one plan's features apart, most of the time.
 Feature sample_feature(Random& random, size_t number, bool in_lists);
 // Any of the encodings that protobuf allows.

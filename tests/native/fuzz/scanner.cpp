@@ -28,12 +28,17 @@ struct Stream {
   Span file;
   size_t copies;
   bool damaged;  // as when a compressed stream breaks off
+  std::shared_ptr<const LocalFile> opened;
 
   Piece piece(size_t copy, size_t start, size_t size, bool last) const {
     Piece made;
     made.file = copy;
     made.block = Block::copy_of({file.data + start, size});
     made.last = last;
+    if (last && size == file.size && !damaged && opened->mapping()) {
+      made.block = {{opened->mapping(), size}, opened};
+      made.mapped = opened;
+    }
     if (last && damaged) made.damage = Fault(Cause::corrupt, "the stream is damaged");
     return made;
   }
@@ -104,11 +109,11 @@ std::vector<uint64_t> sound_bounds(Span file, uint64_t limit, bool verify) {
   return bounds;
 }
 
-void check_indexing(Span file, uint64_t limit, bool map) {
+void check_indexing(const Stream& stream, uint64_t limit) {
+  const Span file = stream.file;
   const auto expected = sound_bounds(file, limit, false);
-  const MemoryFile stored(file);
   try {
-    const Buffer bounds = Offsets::scan(stored.open(map), limit, [] {}).bounds();
+    const Buffer bounds = Offsets::scan(stream.opened, limit, [] {}).bounds();
     const uint64_t* const first = bounds.data<uint64_t>();
     CHECK(std::vector(first, first + bounds.size<uint64_t>()) == expected);
     CHECK(expected.back() == file.size);
@@ -153,7 +158,8 @@ void check_input(Span input) {
   if (input.size < kSeedBytes) return;
   Random random(load<uint32_t>(input.data));
   const Span file{input.data + kSeedBytes, input.size - kSeedBytes};
-  const Stream stream{file, 1 + random.below(2), random.one_in(8)};
+  const MemoryFile stored(file);
+  const Stream stream{file, 1 + random.below(2), random.one_in(8), stored.open(random.one_in(4))};
   ReadOptions options;
   options.verify = !random.one_in(4);
   options.max_record_bytes = random.pick<uint64_t>({40, 300, 1u << 31, kLongestPayload});
@@ -176,7 +182,7 @@ void check_input(Span input) {
       CHECK(whole.records[i] == Place(0, bounds[i], i, bounds[i + 1] - bounds[i] - 16));
     }
   }
-  check_indexing(file, options.max_record_bytes, random.one_in(2));
+  check_indexing(stream, options.max_record_bytes);
 }
 
 }  // namespace tfrio::testing
