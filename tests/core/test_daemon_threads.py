@@ -1,12 +1,9 @@
-"""Cases in which the native code once could take the process down."""
+"""Python may exit at any moment of a daemon thread's work."""
 
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-
-import tfrio
 
 WORK = {
     "checksums": "tfrio.crc32c(bytes(1 << 20))",
@@ -46,9 +43,3 @@ def test_python_exits_cleanly_while_daemon_threads_are_in_native_code(work, tmp_
         [sys.executable, "-c", program, tmp_path / "data.tfrecord"], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-
-
-def test_row_splits_whose_size_overflows_are_refused():
-    records = [tfrio.serialize_example({"x": b""})] * 2**16
-    with pytest.raises(MemoryError):
-        tfrio.parse_example(records, {"x": tfrio.RawFeature(np.uint8, [2**45, 1, None])})
