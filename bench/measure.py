@@ -62,10 +62,9 @@ class Runner:
 
 def prepare(contenders: list[Contender]) -> None:
     """Generate the workloads that these contenders name."""
-    for contender in contenders:
-        for argument in (*contender.args, *contender.kwargs.values()):
-            if hasattr(argument, "prepare"):
-                argument.prepare()
+    arguments = (a for c in contenders for a in (*c.args, *c.kwargs.values()))
+    for workload in {id(a): a for a in arguments if hasattr(a, "prepare")}.values():
+        workload.prepare()
 
 
 def _figure(result: Amount | Timed, unit: str) -> float:
