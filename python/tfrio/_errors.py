@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 
 _PLACE = re.compile(
-    r".* \[(?=file |record |offset |key ')(?:file (?P<path>.+?)(?:, |(?=\])))?"
+    r"(?s:.*) \[(?=file |record |offset |key ')(?:file (?P<path>.+?)(?:, |(?=\])))?"
     r"(?:record (?P<record>\d+)(?:, )?)?(?:offset (?P<offset>\d+)(?:, )?)?"
-    r"(?:key '(?P<key>.*)')?\]\s*\Z",
-    re.DOTALL,
+    r"(?:key '(?P<key>.*)')?\]\s*\Z"
 )
 
 

@@ -98,7 +98,8 @@ def _recognise(head: bytes) -> str | None:
     if _is_text(head):
         return f"text, starting {head[:30]!r}; `tfrio convert` turns tables into records"
     # TensorFlow's Snappy has no magic: a big-endian size, and a block that starts with a literal.
-    if 0 < int.from_bytes(head[:4], "big") < 1 << 24 and head[0] == 0 and head[4:8].strip(b"\0"):
+    # A damaged record's header has zeros where that block starts.
+    if 0 < int.from_bytes(head[:4], "big") < 1 << 24 and head[4:8].count(0) < 3:
         after_length = next((i + 1 for i in range(4, min(len(head), 9)) if head[i] < 0x80), 0)
         if 0 < after_length < len(head) and head[after_length] & 3 == 0:
             return "compressed with Snappy, which tfrio does not read"
