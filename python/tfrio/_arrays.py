@@ -18,6 +18,8 @@ Int64s = NDArray[np.int64]
 
 def as_integers(values: ArrayLike, name: str) -> Int64s:
     array = np.asarray(values)
+    if array.dtype == object and all(type(value) is int for value in array.flat):
+        array = array.astype(np.int64)  # Raises OverflowError for one that does not fit.
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} must be integers, got {array.dtype}")
     if array.dtype == np.uint64 and array.size and int(array.max()) >= 2**63:

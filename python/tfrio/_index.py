@@ -72,7 +72,7 @@ class Index:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, storage_options: Options = None) -> Index:
         """Read an index in either form."""
-        files = Files.at(path, Settings(storage_options=storage_options))
+        files = Files.at(path, Settings(io="pread", storage_options=storage_options))
         source = only_source(files)
         table = load_offsets(files, source)
         blaming(source, table.check)
@@ -127,10 +127,11 @@ def build_index(
 
 def identity_of(source: Source) -> tuple[int, int]:
     """The size and the fingerprint of the stored bytes."""
+    size = source.size()  # Raises FileChangedError if the file was removed.
     if source.local_path is not None:
         file = blaming(source, _core.LocalFile, os.fsencode(source.local_path), False)
         return file.size, file.fingerprint
-    return source.size(), source.fingerprint()
+    return size, source.fingerprint()
 
 
 def content_size(offsets: _core.Offsets) -> int:

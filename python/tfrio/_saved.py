@@ -12,7 +12,15 @@ from collections.abc import Iterable
 from . import _core
 from ._errors import StaleIndexError
 from ._files import Files
-from ._index import FRAME_OVERHEAD, NO_IDENTITY, blaming, content_size, identity_of, load_offsets
+from ._index import (
+    FRAME_OVERHEAD,
+    NO_IDENTITY,
+    blaming,
+    content_size,
+    identity_of,
+    load_offsets,
+    scan_offsets,
+)
 from ._paths import expand, is_url
 from ._sources import Source, local_name
 from ._urls import inside, public
@@ -116,8 +124,10 @@ def checked_offsets(
 def _text_fits(files: Files, source: Source, table: _core.Offsets) -> bool:
     """A text index does not say which file it is of, so some of its records are looked up."""
     if files.compression(source) != "none":
-        # Tools that do not inflate list a compressed file as at most one record.
-        return len(table) > 1
+        # Only inflating tells. Tools that do not inflate list such a file as at most one record.
+        if len(table) > 1 and (source.remote or files.settings.index_paths is not None):
+            return True  # It is checked when the file is cached.
+        return scan_offsets(files, source).text() == table.text()
     records = {(len(table) - 1) * i // (_SPOT_CHECKS - 1) for i in range(_SPOT_CHECKS)}
     return content_size(table) == source.size() and all(
         source.read_range(offset, 8) == (size - FRAME_OVERHEAD).to_bytes(8, "little")

@@ -62,7 +62,7 @@ def run(feed: Feed, pipeline: _core.Pipeline) -> Jobs:
             else:
                 return
     finally:
-        del pipeline  # Its threads end now, even if a traceback keeps this frame.
+        del pipeline, failure  # The threads end now, even if a traceback keeps this frame.
         feed.close()
 
 

@@ -61,6 +61,11 @@ class _Slot:
         self.error: BaseException | None = None
         self.value: Any = None
 
+    def take_error(self) -> BaseException:
+        error, self.error = self.error, None
+        assert error is not None
+        return error
+
 
 class _Work:
     """What the threads share. It never refers to its `ReadAhead`, so dropping that ends them."""
@@ -106,6 +111,7 @@ class _Work:
         with self.changed:
             slot.done = True
             self.changed.notify_all()
+        del slot  # Its error refers to this frame, and that cycle would keep files open.
         return True
 
     def stop(self) -> None:
@@ -174,7 +180,7 @@ class ReadAhead(Generic[U]):
             work.changed.notify_all()
         if slot.error is not None:
             self.close()
-            raise slot.error
+            raise slot.take_error()
         value: U = slot.value
         return value
 

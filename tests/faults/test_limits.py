@@ -84,7 +84,9 @@ def test_a_tensor_with_a_huge_shape_and_one_value(tmp_path, shape):
 def test_a_text_index_that_lists_a_huge_record(tmp_path):
     frames.write(path := tmp_path / "data", [b"a", b"b"], "gzip")
     (tmp_path / "data.idx").write_text(f"0 17\n17 {2**31 - 1}\n")
-    calls = [f"tfrio.RecordReader(path, index=path + '.idx', io='{io}')[1]" for io in ("mmap", "pread")]
+    calls = [
+        f"tfrio.RecordReader(path, index=path + '.idx', io='{io}')[1]" for io in ("mmap", "pread")
+    ]
     assert capped(path, calls) == ["StaleIndexError"] * 2
 
 

@@ -69,7 +69,9 @@ def test_closing_from_another_thread_ends_an_iterator(tmp_path, begin):
         assert "closed" in str(consuming.exception(timeout=10))
 
 
-@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r))])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r))]
+)
 def test_a_reader_pickles_with_its_settings(paths, spec, clone):
     for features in spec, ["n"], None:
         reader = tfrio.ExampleReader(paths, features, copy=False)
@@ -232,12 +234,13 @@ def test_reading_leaks_no_objects(paths, spec):
             with contextlib.suppress(tfrio.ParseError):
                 misfit[0]
         gc.collect()
+        sys._clear_type_cache()  # It keeps some thousands of attribute names.
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        before = read_and_measure(20)
-        assert read_and_measure(100) - before < 4000  # One small object a pass would be more.
+        before = read_and_measure(5)
+        assert read_and_measure(50) - before < 2400  # One small object a pass would be more.
     finally:
         tracemalloc.stop()
 

@@ -174,13 +174,14 @@ def test_a_forked_child_writes_nothing_twice_and_is_refused(options):
 def test_a_signal_handler_may_close_the_writer_during_a_write():
     code = """
         import signal
-        class Late:
-            def __array__(self, *arguments, **options):
+        class Interrupted(dict):
+            def items(self):
                 signal.raise_signal(signal.SIGTERM)
+            keys = __iter__ = items
         writer = tfrio.ExampleWriter("data")
         signal.signal(signal.SIGTERM, lambda *_: (writer.close(), sys.exit()))
         writer.write({"n": 1})
-        writer.write({"n": Late()})
+        writer.write(Interrupted(n=2))
     """
     assert python(code).stderr == ""
     assert list(tfrio.RecordReader("data")) == [tfrio.serialize_example({"n": 1})]

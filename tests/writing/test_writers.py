@@ -45,7 +45,9 @@ def write(path, payloads, **options):
 @pytest.mark.parametrize("sizes", [[], [0], [3, 0, 2 << 20, 1, 9, 8, 1 << 20, 7], [900] * 3000])
 def test_records_come_out_in_order(suffix, atomic, sizes):
     payloads = [bytes([n % 251]) * size for n, size in enumerate(sizes)]
-    assert write(f"new/folder/data{suffix}", payloads, atomic=atomic) == [f"new/folder/data{suffix}"]
+    assert write(f"new/folder/data{suffix}", payloads, atomic=atomic) == [
+        f"new/folder/data{suffix}"
+    ]
     assert stored(f"new/folder/data{suffix}") == payloads
     assert os.listdir("new/folder") == [f"data{suffix}"]
 
