@@ -123,25 +123,35 @@ def convert(table):
     return one_pass
 
 
-def tensorflow_loop():
+def tensorflow_loop(in_place):
     import tensorflow as tf
 
     columns = table_columns(LOOP_ROWS)
     rows = list(zip(*(column.tolist() for column in columns.values()), strict=True))
+
+    def filled(row):
+        example = tf.train.Example()
+        features = example.features.feature
+        for name, value in zip(columns, row, strict=True):
+            feature = features[name]
+            (feature.float_list if name[0] == "f" else feature.int64_list).value.append(value)
+        return example
+
+    def constructed(row):
+        features = {
+            name: tf.train.Feature(float_list=tf.train.FloatList(value=[value]))
+            if name[0] == "f"
+            else tf.train.Feature(int64_list=tf.train.Int64List(value=[value]))
+            for name, value in zip(columns, row, strict=True)
+        }
+        return tf.train.Example(features=tf.train.Features(feature=features))
 
     def one_pass():
         with (
             tempfile.TemporaryDirectory(dir=cache_folder("command")) as folder,
             tf.io.TFRecordWriter(f"{folder}/out") as writer,
         ):
-            for row in rows:
-                example = tf.train.Example()
-                features = example.features.feature
-                for name, value in zip(columns, row, strict=True):
-                    feature = features[name]
-                    (feature.float_list if name[0] == "f" else feature.int64_list).value.append(
-                        value
-                    )
+            for example in map(filled if in_place else constructed, rows):
                 writer.write(example.SerializeToString())
         return len(rows)
 
@@ -226,6 +236,10 @@ def peak_memory(table):
     return one_pass
 
 
+def loop(name, in_place):
+    return Contender(name, tensorflow_loop, in_place, env="tensorflow", count=LOOP_ROWS)
+
+
 THREADS = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(), 8)
 
 ROWS = [
@@ -233,8 +247,11 @@ ROWS = [
         "convert",
         "`tfrio convert`, a CSV file of a million rows and ten columns",
         Contender("tfrio", convert, CSV),
-        peers=[Contender("TensorFlow loop", tensorflow_loop, env="tensorflow", count=LOOP_ROWS)],
-        beside=[Contender("between spaces", convert, SPACED)],
+        peers=[loop("TensorFlow, filling messages in place", True)],
+        beside=[
+            loop("TensorFlow, a constructor a feature", False),
+            Contender("tfrio, between spaces", convert, SPACED),
+        ],
         count=TABLE_ROWS,
         must=20,
         note="tfrio's time includes starting and parsing the text; the loop's includes neither.",
