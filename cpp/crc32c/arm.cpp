@@ -26,7 +26,12 @@ namespace {
 using Vector = uint64x2_t;
 
 TFRIO_TARGET_CRC TFRIO_INLINE uint64_t step(uint64_t state, uint64_t word) {
+#if defined(__clang__)  // Before version 16, its header hides the intrinsic from a target
+                        // attribute.
+  return __builtin_arm_crc32cd(state, word);
+#else
   return __crc32cd(state, word);
+#endif
 }
 TFRIO_TARGET_FOLD TFRIO_INLINE Vector mix(Vector a, Vector b) { return veorq_u64(a, b); }
 TFRIO_TARGET_FOLD TFRIO_INLINE Vector repeat_pair(uint64_t low, uint64_t high) {
