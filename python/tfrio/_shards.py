@@ -116,8 +116,8 @@ class Shards:
         `whole_files` says that the rest of these records' files will be read too.
         """
         catalog = self._catalog or self._make_catalog()
-        pick: Callable[..., _core.Selection]
-        pick = catalog.select_one if isinstance(records, int) else catalog.select
+        is_one = isinstance(records, int)
+        pick: Callable[..., _core.Selection] = catalog.select_one if is_one else catalog.select
         if self.is_settled:
             return pick(records)
         with self._lock():

@@ -11,7 +11,7 @@ _HTTP = re.compile(r"https?://", re.IGNORECASE)
 _CHAIN = re.compile(r"::(?=[a-z][a-z0-9+.-]+://)", re.IGNORECASE)
 # A password may hold a slash, but "host:80/name@4" has none. "abfs://container@account" has no
 # credential at all.
-_USER = re.compile(r"(?<=://)(?!\[)([^/:\s]*:(?!\d+/)[^@\s]*(?:@[^/@\s]*)*)@")
+_USER = re.compile(r"(?<=://)(?!\[)([^/:\s]*:(?!:|\d+/)[^@\s]*(?:@[^/@\s]*)*)@")
 _HTTP_USER = re.compile(r"(https?://)([^/?\s]*)@", re.IGNORECASE)
 _QUERY = re.compile(r"\?([^\s'\"?/=]*=[^\s'\"]*)")
 _HTTP_QUERY = re.compile(r"(https?://[^\s?#]*)[?#][^\s'\"]*", re.IGNORECASE)

@@ -4,10 +4,10 @@ import tempfile
 import uuid
 
 import pytest
-from support import frames
-from support.payloads import payloads
 
 import tfrio
+from support import frames
+from support.payloads import payloads
 
 pytest.importorskip("s3fs")
 
