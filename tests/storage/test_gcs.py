@@ -1,3 +1,5 @@
+"""Runs where gcsfs and gcp-storage-emulator are installed."""
+
 import pytest
 
 import tfrio

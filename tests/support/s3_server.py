@@ -102,7 +102,7 @@ class S3Server:
         try:
             socket.create_connection(("127.0.0.1", self.port), timeout=1).close()
             if not self.fs.exists(BUCKET):
-                self.fs.mkdir(BUCKET)
+                self.fs.call_s3("create_bucket", Bucket=BUCKET)
             self.fs.pipe_file(f"{BUCKET}/ready", bytes(4096))
         except OSError:
             return False
