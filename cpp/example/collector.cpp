@@ -40,9 +40,13 @@ void Collected::begin(const Field& field, size_t absent, size_t records) {
     zeros(splits, field.in_lists ? 8 : known, expected);
     zeros(present, absent, records);
   } else if (!field.in_lists) {
-    constexpr size_t kSlack = 4;  // for usual::decode_scalar
-    values.reserve(byte_count(byte_count(records, field.count), info(dtype).size) + kSlack);
+    reserve_rows(records, field.count);
   }
+}
+
+void Collected::reserve_rows(size_t rows, size_t values_a_row) {
+  constexpr size_t kSlack = 4;  // for usual::decode_scalar
+  values.reserve(byte_count(byte_count(rows, values_a_row), info(dtype).size) + kSlack);
 }
 
 void Collected::add(const Field& field, size_t record, const Span* entry, bool may_view,
@@ -75,6 +79,14 @@ void Collected::add(const Field& field, size_t record, const Span* entry, bool m
     if (!stored) return add_default(field);
   }
   add_row(field, list, may_view, scratch);
+}
+
+void Collected::repeat_first_row(size_t rows) {
+  int64_t* const ends = splits.grow<int64_t>(rows - 1);
+  for (size_t row = 1; row < rows; ++row) ends[row - 1] = (row + 1) * count;
+  std::memset(present.grow(rows - 1), 1, rows - 1);
+  count *= rows;
+  values.resize(count * info(dtype).size);
 }
 
 void Collected::add_default(const Field& field) {

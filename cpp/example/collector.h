@@ -21,6 +21,10 @@ struct Collected {
   // fixed field outside the feature lists is written in place, at `record`; others are appended.
   void add(const Field& field, size_t record, const Span* entry, bool may_view, StoredList& list,
            Buffer& scratch);
+  // Makes room for rows that are written in place.
+  void reserve_rows(size_t rows, size_t values_a_row);
+  // Counts `rows` rows in all, written in place and each as long as the only one that was added.
+  void repeat_first_row(size_t rows);
 
  private:
   void add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch);

@@ -11,6 +11,17 @@ constexpr size_t kMostDiscoveredKeys = size_t{1} << 18;
 
 constexpr size_t kFewestRowsForLayout = 8;
 constexpr int kMostLayoutCredit = 8;
+constexpr size_t kMostGuessedSlots = 4096;  // Each takes room for the whole batch at once.
+
+bool fits_usual_entry(DType dtype, int64_t count) {
+  return dtype == DType::float32 ? count > 0 && count < 32 : dtype == DType::int64 && count == 1;
+}
+
+void write_directly(Slot& slot, const Collected& collected, size_t count) {
+  slot.direct = collected.values.data();
+  slot.direct_size = count * info(collected.dtype).size;
+  slot.direct_kind = info(collected.dtype).kind;
+}
 
 }  // namespace
 
@@ -38,14 +49,10 @@ void Decoder::begin_fields() {
     const auto& numbers = plan_->slots()[slots_.size()].fields;
     const Field& field = plan_->fields()[numbers[0]];
     Slot& slot = slots_.emplace_back();
-    const bool floats = field.dtype == DType::float32 && field.count > 0 && field.count < 32;
-    const bool one_int = field.dtype == DType::int64 && field.count == 1;
-    if (numbers.size() > 1 || field.in_lists || !(one_int || (floats && !assembly_.may_view)))
-      continue;
-    Buffer& values = fields_[numbers[0]].values;
-    slot.direct = values.data();
-    slot.direct_size = field.count * info(field.dtype).size;
-    slot.direct_kind = info(field.dtype).kind;
+    const bool is_viewed = assembly_.may_view && field.dtype == DType::float32;
+    if (numbers.size() == 1 && !field.in_lists && !is_viewed &&
+        fits_usual_entry(field.dtype, field.count))
+      write_directly(slot, fields_[numbers[0]], field.count);
   }
 }
 
@@ -69,7 +76,31 @@ void Decoder::add(Span record) {
   } catch (Fault& fault) {
     throw fault.at(Fault::kUnknown, rows_);
   }
-  ++rows_;
+  if (++rows_ == 1 && capacity_ >= kFewestRowsForLayout) guess_counts();
+}
+
+// A field of any count mostly has the first record's in every record, and is then as quick as a
+// fixed one.
+void Decoder::guess_counts() {
+  for (size_t number = 0; number < std::min(slots_.size(), kMostGuessedSlots); ++number) {
+    const auto& readers = plan_->slots()[number].fields;
+    const Field& field = plan_->fields()[readers[0]];
+    Collected& collected = fields_[readers[0]];
+    if (readers.size() > 1 || field.in_lists || field.count != kAnyCount ||
+        !fits_usual_entry(collected.dtype, collected.count))
+      continue;
+    collected.reserve_rows(capacity_, collected.count);
+    write_directly(slots_[number], collected, collected.count);
+    slots_[number].guessed = true;
+  }
+}
+
+// Accounts for the rows that were written directly. Later ones are appended.
+void Decoder::end_guess(size_t slot) {
+  fields_[plan_->slots()[slot].fields[0]].repeat_first_row(rows_);
+  slots_[slot].direct = nullptr;
+  slots_[slot].guessed = false;
+  layout_credit_ = 0;  // The layout would write there.
 }
 
 // Where records do not repeat a layout, ever fewer of them are tried.
@@ -202,6 +233,7 @@ uint32_t Decoder::discover(Span key, bool in_lists) {
 }
 
 void Decoder::collect(size_t slot) {
+  if (slots_[slot].guessed) end_guess(slot);
   const Span* const entry = slots_[slot].seen == rows_ + 1 ? &slots_[slot].entry : nullptr;
   for (size_t number : plan_->slots()[slot].fields) {
     const Field& field = plan_->fields()[number];
@@ -225,6 +257,9 @@ void Decoder::refuse_misplaced(const Field& field) const {
 }
 
 Batch Decoder::finish() {
+  for (size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (slots_[slot].guessed) end_guess(slot);
+  }
   Batch batch{grown_plan_ ? grown_plan_ : given_plan_, {}};
   batch.columns.reserve(plan_->features().size());
   Collected* fields = fields_.data();

@@ -36,6 +36,8 @@ class Decoder {
   void refuse_misplaced(const Field& field) const;
   uint32_t discover(Span key, bool in_lists);
   void begin_fields();
+  void guess_counts();
+  void end_guess(size_t slot);
 
   const std::shared_ptr<const Plan> given_plan_;
   std::shared_ptr<Plan> grown_plan_;

@@ -10,12 +10,13 @@ namespace tfrio {
 // A key that the plan reads. A row is marked by its number plus one, so that nothing needs
 // clearing between records.
 struct Slot {
-  // For a fixed field of float32 or of one int64: where its rows go, and how long one is.
+  // For a field of a few float32 or of one int64: where its rows go, and how long one is.
   uint8_t* direct = nullptr;
   uint32_t direct_size = 0;
   Kind direct_kind = Kind::none;
-  size_t written = 0;  // the row that was last written directly
-  size_t seen = 0;     // the row of `entry`
+  bool guessed = false;  // The field has any count, and is direct only while its rows are alike.
+  size_t written = 0;    // the row that was last written directly
+  size_t seen = 0;       // the row of `entry`
   Span entry{nullptr, 0};
 };
 

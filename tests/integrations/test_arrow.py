@@ -345,3 +345,26 @@ def test_imports(path):
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_that_are_alike_until_one_is_not(train, path, seed):
+    """The decoder bets that every row is as long as the first."""
+    rng = np.random.default_rng(seed)
+    usual = {"f": (np.float32, 1), "g": (np.float32, 3), "i": (np.int64, 1), "j": (np.int64, 1)}
+
+    def record():
+        values = {}
+        for key, (dtype, count) in usual.items():
+            count = rng.integers(-1, 40) if rng.random() < 0.03 else count
+            if count >= 0:
+                values[key] = (rng.integers(-1, 99, count) << rng.integers(50)).astype(dtype)
+        return values
+
+    # Of two entries with one key, as in two messages end to end, the last counts.
+    with tfrio.RecordWriter(path) as writer:
+        for _ in range(100):
+            parts = range(1 + (rng.random() < 0.05))
+            writer.write(b"".join(tfrio.serialize_example(record()) for _ in parts))
+    for features in None, list(usual):
+        assert without_nulls(rows(path, features, batch_size=32)) == by_protobuf(train, path)

@@ -7,14 +7,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from .. import _core
 from .. import _specs as specs
-from .._dtypes import is_bytes
 from .._errors import ParseError, TFRecordError
-from .._plan import AsStored, Keyed, Plan
+from .._plan import AsStored, Plan
 from .._readers import ExampleReader, RecordReader, sampled_spec
 from . import arrays
 
@@ -38,22 +36,10 @@ class ColumnReader(ExampleReader):
 
     def _plan(self) -> Plan:
         if self._compiled is None:
-            self._compiled = Plan(self._stored_features(), packed=True)
+            given = self._features
+            stored = given and {key: arrays.stored_spec(spec) for key, spec in given.items()}
+            self._compiled = Plan(stored, packed=True)
         return self._compiled
-
-    def _stored_features(self) -> dict[Any, Any] | None:
-        if self._features is None:
-            return None
-        stored: dict[Any, Any] = {}
-        for key, spec in self._features.items():
-            stored[key] = arrays.stored_spec(spec)
-            if arrays.is_nullable_fixed(spec) and self._files.settings.on_error != "raise":
-                # Only the core can leave out a record that has a wrong number of values.
-                zero = b"" if is_bytes(spec.dtype) else np.zeros((), spec.dtype)
-                stored[key, "count"] = Keyed(
-                    key, specs.FixedLenFeature(spec.shape, spec.dtype, zero)
-                )
-        return stored
 
     def _batch(self, job: _core.Job) -> Any:
         return Decoded(super()._batch(job), job)
