@@ -10,10 +10,10 @@ BridgeData's fields; `tfrio info FOLDER` lists those of another data set.
 import argparse
 
 import torch
-from tfrio.tfds import DatasetReader
 from torch import nn
 
 import tfrio
+from tfrio.tfds import DatasetReader
 
 
 class Policy(nn.Module):

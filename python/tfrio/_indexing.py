@@ -60,13 +60,7 @@ def write_indexes(
         if is_url(directory)
         else local_name(directory)
     )
-    owners: dict[str, Source] = {}
-    for source in files.sources:
-        if source.identity() is None:
-            raise TypeError(f"{source.name} has no folder to save an index in; use build_index")
-        owner = owners.setdefault(base_name(source), source)
-        if folder is not None and owner.identity() != source.identity():
-            raise ValueError(f"{owner.name} and {source.name} would share one index in {folder}")
+    check_names(files.sources, folder)
     if key is not None:
         sampled_spec(files, [key])  # Refuses a key that is not there.
 
@@ -85,6 +79,17 @@ def write_indexes(
     finally:
         pending.close()
     return results
+
+
+def check_names(sources: list[Source], folder: object) -> None:
+    """Each file needs a place of its own for its index."""
+    owners: dict[str, Source] = {}
+    for source in sources:
+        if source.identity() is None:
+            raise TypeError(f"{source.name} has no folder to save an index in; use build_index")
+        owner = owners.setdefault(base_name(source), source)
+        if folder is not None and owner.identity() != source.identity():
+            raise ValueError(f"{owner.name} and {source.name} would share one index in {folder}")
 
 
 class _Job:

@@ -55,6 +55,22 @@ def _folder_of(target: str, settings: WriteSettings) -> Folder:
     return RemoteFolder(target, settings.storage_options)
 
 
+def other_shards(folder: Folder, stem: str, own: list[str], overwrite: bool) -> list[str]:
+    """Shards of this stem that `own` would not replace. They need `overwrite`."""
+    found = filter(None, map(SHARD.fullmatch, set(folder.names()).difference(own)))
+    others = sorted(
+        s[0] for s in found if s["stem"] == stem and s["suffix"] in ("", ".gz", ".zlib")
+    )
+    if others and not overwrite:
+        raise FileExistsError(
+            errno.EEXIST,
+            f"{len(others)} shards of another set would mix with the new ones; pass "
+            "overwrite=True to replace them. The first is",
+            folder.shown(others[0]),
+        )
+    return others
+
+
 class _Shard:
     def __init__(self, sink: Sink, deflater: Deflater | None) -> None:
         self.sink, self._deflater = sink, deflater
@@ -137,26 +153,9 @@ class Output:
         return [f"{self._stem}-{n:05}-of-{count:05}{self._suffix}" for n in range(count)]
 
     def _obsolete(self, folder: Folder, count: int | None) -> list[str]:
-        """Shards of this stem that a set of `count` would not replace. They need `overwrite`."""
-        own = set(self._names(count or 0))
-        found = map(SHARD.fullmatch, folder.names() if self._sharded else ())
-        suffixes = ("", ".gz", ".zlib")
-        others = sorted(
-            shard[0]
-            for shard in found
-            if shard
-            and shard["stem"] == self._stem
-            and shard["suffix"] in suffixes
-            and shard[0] not in own
-        )
-        if others and not self._settings.overwrite:
-            raise FileExistsError(
-                errno.EEXIST,
-                f"{len(others)} shards of another set would mix with the new ones; pass "
-                "overwrite=True to replace them. The first is",
-                folder.shown(others[0]),
-            )
-        return others
+        if not self._sharded:
+            return []
+        return other_shards(folder, self._stem, self._names(count or 0), self._settings.overwrite)
 
     def _open(self, folder: Folder, name: str) -> None:
         direct = folder.appending if self._settings.append else folder.direct

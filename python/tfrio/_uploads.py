@@ -51,7 +51,7 @@ class RemoteFolder(Folder):
 
     def publish(self, sinks: dict[str, Sink], obsolete: list[str], stem: str | None) -> None:
         def upload(name: str) -> None:
-            self._server.upload(self.path(name), sinks[name].name)
+            self._transfer(sinks[name], self.path(name))
 
         saved = self._server.entries(self.path(f"{FOLDER}/")) or {}
         with self._marked(stem) if stem is not None else contextlib.nullcontext():
@@ -59,7 +59,13 @@ class RemoteFolder(Folder):
             map_on_threads(upload, list(sinks), _UPLOADS_AT_ONCE)
             self._remove(obsolete)
         for sink in sinks.values():
-            os.unlink(sink.name)
+            self._release(sink)
+
+    def _transfer(self, sink: Sink, url: str) -> None:
+        self._server.upload(url, sink.name)
+
+    def _release(self, sink: Sink) -> None:
+        os.unlink(sink.name)
 
     def _remove(self, names: list[str]) -> None:
         map_on_threads(self._server.remove, list(map(self.path, names)), _UPLOADS_AT_ONCE)

@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from tfrio.tfds import DatasetReader
 
 import tfrio
+from tfrio.tfds import DatasetReader
 
 grain = pytest.importorskip("grain")
 FEATURES = {"n": tfrio.FixedLenFeature([], np.int64)}

@@ -7,10 +7,10 @@ import zlib
 
 import numpy as np
 import pytest
-from tfrio.tfds import DatasetReader
 
 import tfrio
 from tfrio import _tfds
+from tfrio.tfds import DatasetReader
 
 PREFIX = "tensorflow_datasets.core.features."
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tfrio.tfds import DatasetReader
 
 import tfrio
 from support import corpus, tfds_builders
+from tfrio.tfds import DatasetReader
 
 pytest.importorskip("tensorflow_datasets")
 
