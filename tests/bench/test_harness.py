@@ -29,6 +29,7 @@ ROWS = [
 @pytest.fixture
 def bench(tmp_path):
     shutil.copytree(BENCH, tmp_path / "bench")
+    (tmp_path / "tests").symlink_to(BENCH.parent / "tests")
     (tmp_path / "bench" / "suites" / "given.py").write_text(SUITE)
 
     def run(script, *arguments):
