@@ -50,7 +50,7 @@ class Part:
     def runs(self, file_counts: list[int]) -> list[int]:
         """The lengths of the stretches of the part that lie in one file each."""
         bounds = splits_of(file_counts).tolist()
-        lengths = []
+        lengths: list[int] = []
         for part in self.ranges:
             inside = [len(overlap(part, low, high)) for low, high in itertools.pairwise(bounds)]
             lengths += filter(None, inside if part.step > 0 else inside[::-1])

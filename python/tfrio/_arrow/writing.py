@@ -47,10 +47,14 @@ def _nullable(spec: Any) -> Any:
     return specs.RepeatedFeature(spec) if isinstance(spec, specs.Encoded) else spec
 
 
+def _is_pandas(data: object) -> bool:
+    return isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
 def batches_of(data: Any) -> Iterator[pa.RecordBatch]:
     if isinstance(data, Mapping):
         data = pa.table(data)
-    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if _is_pandas(data):
         # Left to itself, PyArrow drops even a named index if its numbers are a range.
         data = pa.Table.from_pandas(data, preserve_index=any(data.index.names))
     if isinstance(data, pa.RecordBatch):

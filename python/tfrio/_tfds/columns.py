@@ -179,7 +179,7 @@ class _Encoded(_Finished):
             return np.array(arrays, self._dtype).reshape(len(arrays), *field.shape)
         if None in field.shape[1:] or field.encoding == "image":
             return [array if array.flags.writeable else array.copy() for array in arrays]
-        empty = np.empty((0, *field.shape[1:]), self._dtype)  # type: ignore[arg-type]
+        empty = np.empty([size or 0 for size in field.shape], self._dtype)
         return unchecked_ragged(np.concatenate([empty, *arrays]), splits_of([*map(len, arrays)]))
 
     def _tensor(self, data: bytes, shape: Any) -> NDArray[Any]:

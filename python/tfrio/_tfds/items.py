@@ -63,7 +63,7 @@ def inflate(data: bytes, dtype: np.dtype[Any], shape: Shape, limit: int) -> byte
     stream = zlib_ng.decompressobj()
     try:
         inflated = stream.decompress(data, int(min(needed, limit, 2**62)) + 1)
-    except zlib_ng.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]
         raise BadItem(f"the value is not a sound zlib stream: {error}") from None
     if len(inflated) > needed:
         raise BadItem(f"the value inflates to more than the shape {list(shape)} holds")
@@ -80,7 +80,7 @@ def deep_image(data: bytes, shape: Shape) -> NDArray[np.uint16]:
     spec = ImageFeature((*shape[:2], None), None if is_deep else MODES[shape[2]])
     pixels: NDArray[Any] = _images.decode("", spec, data)  # This also checks the file.
     if not is_deep:
-        return pixels * np.uint16(257)
+        return pixels.astype(np.uint16) * np.uint16(257)
     if data[_PNG_COLOUR_TYPE] in _UNPACKERS:
         unpackers, channels = _UNPACKERS[data[_PNG_COLOUR_TYPE]]
         halves = np.stack([_unpack(data, unpacker) for unpacker in unpackers], axis=-1)

@@ -54,8 +54,9 @@ def _records(text: str, selector: str, lengths: Sequence[int]) -> range:
     if len(bounds) != len(matches) or len(bounds) > 2 or len(units) > 1:
         raise _not_understood(text)
     unit = units.pop() if units else ""
+    parse = float if unit == "%" else int
     try:
-        numbers = [b["number"] and (float if unit == "%" else int)(b["number"]) for b in bounds]
+        numbers = [parse(b["number"]) if b["number"] else None for b in bounds]
     except ValueError:
         raise _not_understood(text) from None
     total = sum(lengths)
@@ -63,7 +64,7 @@ def _records(text: str, selector: str, lengths: Sequence[int]) -> range:
         unit, (total, " records")
     )
     if len(numbers) == 1:
-        if unit != "shard":
+        if unit != "shard" or numbers[0] is None:
             raise _not_understood(text)
         numbers.append(numbers[0] + 1 or None)
     if any(abs(number or 0) > most for number in numbers):
