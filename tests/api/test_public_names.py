@@ -1,11 +1,12 @@
 """What is public stays: a name may be added, and an argument with a default, but nothing may go."""
 
+import pkgutil
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+import tfrio
 
 api = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "make_api.py"))
 RELEASED = Path(__file__).with_name("public_names.txt")
@@ -25,16 +26,12 @@ def test_the_reference_is_up_to_date():
     assert api["PAGE"].read_text() == api["render"](), "run python docs/make_api.py"
 
 
-@pytest.mark.parametrize(("name", "value"), api["public_names"](), ids=lambda x: str(x)[:40])
-def test_a_public_name_has_an_example(name, value):
-    assert ">>> " in (value.__doc__ or "")
+def test_every_public_name_has_an_example():
+    names = api["public_names"]()
+    assert [name for name, value in names if ">>> " not in (value.__doc__ or "")] == []
 
 
 def test_no_module_is_public_by_accident():
-    import pkgutil
-
-    import tfrio
-
     found = {f"tfrio.{m.name}" for m in pkgutil.iter_modules(tfrio.__path__) if m.name[0] != "_"}
     assert found == set(api["MODULES"]) - {"tfrio"}
 

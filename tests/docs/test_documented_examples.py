@@ -1,24 +1,20 @@
 """Every example in the docstrings and the manual runs, in a folder with one small file."""
 
 import doctest
-import io
 import os
 import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-import tfrio
+from support import documented, isolation
+from support.documented import ROOT
 
-ROOT = Path(__file__).parents[2]
 api = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
 
-BLOCK = re.compile(r"(?P<skipped><!-- not run -->\s*)?```python\n(?P<code>.*?)```", re.DOTALL)
-PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in p.read_text()]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 DOCSTRINGS = {
     member.__doc__: full
     for name, value in api["public_names"]()
@@ -30,34 +26,28 @@ DOCSTRINGS = {
 @pytest.fixture
 def names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    features = {
-        "x": tfrio.FixedLenFeature([3], np.float32),
-        "label": tfrio.FixedLenFeature([], np.int64),
-    }
-    with tfrio.ExampleWriter("train.tfrecord", features) as writer:
-        writer.write_batch({"x": np.arange(300).reshape(100, 3), "label": np.arange(100)})
-    return {"tfrio": tfrio, "np": np, "io": io, "os": os, "features": features}
+    return documented.set_up()
 
 
-@pytest.mark.parametrize(("text", "name"), DOCSTRINGS.items(), ids=DOCSTRINGS.values())
+@pytest.mark.parametrize(("text", "name"), DOCSTRINGS.items(), ids=list(DOCSTRINGS.values()))
 def test_docstring(text, name, names):
     test = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, names):
-    for block in BLOCK.finditer(page.read_text()):
-        code = compile(block["code"], page.name, "exec")
-        if not block["skipped"]:
-            exec(code, names)
+@pytest.mark.parametrize("page", [p for p in PAGES if documented.blocks(p)])
+def test_page(page, tmp_path, monkeypatch):
+    """In a process of its own, since JAX's threads would stay and spoil later forks."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    code = "support.documented.run_page(sys.argv[1])"
+    isolation.python(code, page, cwd=tmp_path, imports="sys, support.documented")
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", (ROOT / page).read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
 
 
 def test_the_demo_reads_a_given_file_and_reports_a_bad_one(names):
