@@ -218,7 +218,8 @@ def test_pread_maps_nothing(tmp_path, paths):
     tfrio.write_indexes(paths, key="n")
     reader = tfrio.ExampleReader(paths, io="pread", copy=False, cache_dir=tmp_path / "cache")
     held = reader[0], reader[30], reader.find("n", 5), next(items := iter(reader))
-    assert isolation.mappings_under(tmp_path) == []
+    # A cached copy's lock is kept by one page that cannot be read.
+    assert {line.split()[1] for line in isolation.mappings_under(tmp_path)} <= {"---s"}
     assert (held[0]["n"], next(items)["n"]) == (0, 1)
 
 

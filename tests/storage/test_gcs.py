@@ -1,4 +1,4 @@
-"""Runs where gcsfs and gcp-storage-emulator are installed."""
+"""Cloud Storage through real gcsfs, against an emulator."""
 
 import pytest
 

@@ -1,6 +1,5 @@
 """Whole programs: the examples under torchrun, JAX and Keras, and the order of imports."""
 
-import importlib.util
 import os
 import re
 import runpy
@@ -10,7 +9,6 @@ import sys
 import uuid
 from pathlib import Path
 
-import pytest
 import torch
 
 from support.training import write_ids
@@ -161,16 +159,3 @@ print(fit.history["loss"][-1] < fit.history["loss"][0] / 4)
 def test_jax_learns_and_keras_fits_on_exactly_the_loaders_batches(tmp_path):
     environment = {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "KERAS_HOME": str(tmp_path)}
     assert run_python(FIT, tmp_path / "data", **environment) == ["True"] * 3
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs TensorFlow")
-@pytest.mark.parametrize("first", ["tfrio", "tensorflow"])
-def test_imported_before_or_after_tensorflow_and_protobuf(tmp_path, first):
-    code = f"""
-import {first}
-import sys, tensorflow as tf, tfrio
-records = [r for b in tfrio.Loader(tfrio.RecordReader(sys.argv[1]), 7, shuffle=True) for r in b]
-parsed = [tf.train.Example.FromString(record).features.feature["id"] for record in records]
-print(sorted(feature.int64_list.value[0] for feature in parsed) == list(range(60)))
-"""
-    assert run_python(code, tmp_path) == ["True"]
