@@ -1,4 +1,4 @@
-// Plans, from the descriptions in `_plan.py`, and parsing of records that Python holds.
+// Plans, from the descriptions in `plan.py`, and parsing of records that Python holds.
 #include "batch/job.h"
 #include "bindings/results.h"
 #include "example/tensor.h"

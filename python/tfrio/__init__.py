@@ -16,12 +16,7 @@ from ._errors import (
 
 if _typing.TYPE_CHECKING:
     from ._arrays import Ragged, Sparse
-    from ._index import Index, build_index
-    from ._indexing import write_indexes
-    from ._infer import infer_features
-    from ._info import build_info, crc32c
-    from ._loader import Loader, mix
-    from ._parse import (
+    from ._features.parse import (
         parse_example,
         parse_sequence_example,
         parse_single_example,
@@ -29,9 +24,8 @@ if _typing.TYPE_CHECKING:
         serialize_example,
         serialize_tensor,
     )
-    from ._readers import ExampleReader, RecordReader
-    from ._spec_files import load_features, save_features
-    from ._specs import (
+    from ._features.spec_files import load_features, save_features
+    from ._features.specs import (
         FeatureList,
         FixedLenFeature,
         FixedLenSequenceFeature,
@@ -43,7 +37,13 @@ if _typing.TYPE_CHECKING:
         TensorFeature,
         VarLenFeature,
     )
-    from ._writers import ExampleWriter, RecordWriter
+    from ._indexes.index import Index, build_index
+    from ._info import build_info, crc32c
+    from ._loader import Loader, mix
+    from ._reading.indexing import write_indexes
+    from ._reading.infer import infer_features
+    from ._reading.readers import ExampleReader, RecordReader
+    from ._writing.writers import ExampleWriter, RecordWriter
 
 __all__ = [
     "CorruptRecordError",
@@ -92,36 +92,36 @@ __all__ = [
 _DEFERRED = {
     "Ragged": "_arrays",
     "Sparse": "_arrays",
-    "Index": "_index",
-    "build_index": "_index",
-    "write_indexes": "_indexing",
-    "infer_features": "_infer",
+    "Index": "_indexes.index",
+    "build_index": "_indexes.index",
+    "write_indexes": "_reading.indexing",
+    "infer_features": "_reading.infer",
     "build_info": "_info",
     "crc32c": "_info",
     "Loader": "_loader",
     "mix": "_loader",
-    "parse_example": "_parse",
-    "parse_sequence_example": "_parse",
-    "parse_single_example": "_parse",
-    "parse_tensor": "_parse",
-    "serialize_example": "_parse",
-    "serialize_tensor": "_parse",
-    "ExampleReader": "_readers",
-    "RecordReader": "_readers",
-    "load_features": "_spec_files",
-    "save_features": "_spec_files",
-    "FeatureList": "_specs",
-    "FixedLenFeature": "_specs",
-    "FixedLenSequenceFeature": "_specs",
-    "ImageFeature": "_specs",
-    "RaggedFeature": "_specs",
-    "RawFeature": "_specs",
-    "RepeatedFeature": "_specs",
-    "SparseFeature": "_specs",
-    "TensorFeature": "_specs",
-    "VarLenFeature": "_specs",
-    "ExampleWriter": "_writers",
-    "RecordWriter": "_writers",
+    "parse_example": "_features.parse",
+    "parse_sequence_example": "_features.parse",
+    "parse_single_example": "_features.parse",
+    "parse_tensor": "_features.parse",
+    "serialize_example": "_features.parse",
+    "serialize_tensor": "_features.parse",
+    "ExampleReader": "_reading.readers",
+    "RecordReader": "_reading.readers",
+    "load_features": "_features.spec_files",
+    "save_features": "_features.spec_files",
+    "FeatureList": "_features.specs",
+    "FixedLenFeature": "_features.specs",
+    "FixedLenSequenceFeature": "_features.specs",
+    "ImageFeature": "_features.specs",
+    "RaggedFeature": "_features.specs",
+    "RawFeature": "_features.specs",
+    "RepeatedFeature": "_features.specs",
+    "SparseFeature": "_features.specs",
+    "TensorFeature": "_features.specs",
+    "VarLenFeature": "_features.specs",
+    "ExampleWriter": "_writing.writers",
+    "RecordWriter": "_writing.writers",
 }
 
 for _name in __all__:

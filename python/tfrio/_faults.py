@@ -70,7 +70,7 @@ def public_error(fault: _core.Fault, path: str | None = None, features: Any = No
         return OSError(fault.errno, os.strerror(fault.errno), path)
     message = _message(fault)
     if fault.cause == "parse" and fault.key is not None:
-        from ._advice import advice
+        from ._features.advice import advice
 
         message = f"{message}. {advice(fault.key, fault.evidence, message, features)}".rstrip()
     if fault.cause == "parse" and (sampled := getattr(features, "_sampled", None)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._arrow import reading as _reading
 from ._arrow import writing as _writing
-from ._specs import Features
+from ._features.specs import Features
 
 if TYPE_CHECKING:
     import pyarrow as pa

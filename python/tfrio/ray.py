@@ -7,12 +7,12 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _indexing
-from ._paths import expand, is_url
+from ._features.specs import Features
 from ._ray.sink import TFRecordDatasink
 from ._ray.source import TFRecordDatasource
-from ._sources import local_name
-from ._specs import Features
+from ._reading import indexing
+from ._storage.paths import expand, is_url
+from ._storage.sources import local_name
 
 if TYPE_CHECKING:
     from ray.data import Dataset
@@ -90,10 +90,10 @@ def write_tfrecords(
 def write_indexes(
     paths: Any,
     *,
-    progress: Callable[[_indexing.IndexResult], object] | None = None,
+    progress: Callable[[indexing.IndexResult], object] | None = None,
     ray_remote_args: dict[str, Any] | None = None,
     **options: Any,
-) -> list[_indexing.IndexResult]:
+) -> list[indexing.IndexResult]:
     """`tfrio.write_indexes`, with the files spread over the cluster.
 
     >>> import tfrio.ray
@@ -105,7 +105,7 @@ def write_indexes(
     sources = expand(paths, options.get("storage_options"))
     if (directory := options.get("directory")) is not None and not is_url(directory):
         options["directory"] = os.path.abspath(local_name(directory))  # Workers start elsewhere.
-    _indexing.check_names(sources, directory)
+    indexing.check_names(sources, directory)
     step = -(-len(sources) // _MOST_INDEX_TASKS)
     task = ray.remote(_index).options(**(ray_remote_args or {}))
     tasks = [task.remote(sources[n : n + step], options) for n in range(0, len(sources), step)]
@@ -119,10 +119,10 @@ def write_indexes(
     return results
 
 
-def _index(sources: Any, options: dict[str, Any]) -> list[_indexing.IndexResult]:
+def _index(sources: Any, options: dict[str, Any]) -> list[indexing.IndexResult]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "a file was not indexed")  # The driver says so.
-        return _indexing.write_indexes(sources, **{"threads": 1, **options})
+        return indexing.write_indexes(sources, **{"threads": 1, **options})
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

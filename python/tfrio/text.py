@@ -9,8 +9,8 @@ import numpy as np
 import numpy.typing as npt
 
 from ._extras import require
-from ._groups import Groups, check_groups, regroup, stack
-from ._inputs import Retyped
+from ._storage.inputs import Retyped
+from ._text.groups import Groups, check_groups, regroup, stack
 from ._text.options import Options
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import Any
 
 from . import _core
 from ._errors import FileChangedError, TFRecordError
-from ._images import BadImage
-from ._part import Part
-from ._readers import Example, ExampleReader
-from ._streaming import Jobs
+from ._features.images import BadImage
+from ._reading.part import Part
+from ._reading.readers import Example, ExampleReader
+from ._reading.streaming import Jobs
 from ._tfds import schema, splits
 from ._tfds.columns import Column, Tree, compile_field
 from ._tfds.folder import Folder

@@ -12,19 +12,19 @@ import pytest
 import tfrio
 from support import frames
 from support.payloads import payloads, shards, write_files
-from tfrio._cache import Cache
-from tfrio._compression import inflate
-from tfrio._paths import expand
+from tfrio._storage.cache import Cache
+from tfrio._storage.compression import inflate
+from tfrio._storage.paths import expand
 
 # Fills the entry of argv[1] with two chunks, and waits for a line between them.
 SLOW_FILL = """
-    from tfrio import _cache, _paths
+    from tfrio._storage import cache, paths
     def chunks():
         yield b"first"
         print("filling", flush=True)
         sys.stdin.readline()
         yield b" half"
-    _cache.Cache().materialise(_paths.expand(sys.argv[1])[0], chunks)
+    cache.Cache().materialise(paths.expand(sys.argv[1])[0], chunks)
 """
 
 
@@ -59,7 +59,7 @@ def test_compressed_files_have_random_access_and_are_inflated_once(tmp_path, mon
     assert len(reader) == 120
     assert reader.locate(41) == (str(tmp_path / "train-00001-of-00003"), 116)
 
-    monkeypatch.setattr("tfrio._files.inflate", None)
+    monkeypatch.setattr("tfrio._storage.files.inflate", None)
     again = pickle.loads(pickle.dumps(reader))
     assert again.read(range(120)) == records
     assert list(again) == records
@@ -74,7 +74,7 @@ def test_reading_in_order_fills_no_cache(tmp_path, cache_dir):
 def test_a_loader_inflates_each_file_once(tmp_path, monkeypatch):
     files, records = shards(5, 40, compression="gzip")
     write_files(tmp_path, files)
-    monkeypatch.setattr("tfrio._files.inflate", counted := mock.Mock(wraps=inflate))
+    monkeypatch.setattr("tfrio._storage.files.inflate", counted := mock.Mock(wraps=inflate))
     loader = tfrio.Loader(tfrio.RecordReader(tmp_path), 16, shuffle=True)
     for _ in range(2):
         assert sorted(r for batch in loader for r in batch) == sorted(records)
@@ -249,13 +249,13 @@ def test_what_a_killed_process_left_is_swept(python, source):
 def test_a_child_forked_during_a_fill_does_not_keep_the_lock(python, source):
     script = """
         import os
-        from tfrio import _cache, _paths
+        from tfrio._storage import cache, paths
         def chunks():
             if os.fork() == 0:
                 print("forked", flush=True)
                 sys.stdin.readline()
             os._exit(0)
-        _cache.Cache().materialise(_paths.expand(sys.argv[1])[0], chunks)
+        cache.Cache().materialise(paths.expand(sys.argv[1])[0], chunks)
     """
     file = source()
     assert python(script, file.local_path).stdout.readline() == "forked\n"

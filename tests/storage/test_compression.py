@@ -8,7 +8,14 @@ import pytest
 import tfrio
 from support import frames
 from support.payloads import payloads, read_until
-from tfrio._compression import PIECE_BYTES, Deflater, StreamDamage, detect, inflate, normalise
+from tfrio._storage.compression import (
+    PIECE_BYTES,
+    Deflater,
+    StreamDamage,
+    detect,
+    inflate,
+    normalise,
+)
 
 both_kinds = pytest.mark.parametrize("kind", ["gzip", "zlib"])
 DECOMPRESS = {"gzip": gzip.decompress, "zlib": zlib.decompress}

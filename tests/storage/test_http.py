@@ -12,8 +12,8 @@ import tfrio
 from support import frames
 from support.payloads import payloads, read_until, shards, write_files
 from support.s3_server import free_ports
-from tfrio._cache import Cache
-from tfrio._paths import expand
+from tfrio._storage.cache import Cache
+from tfrio._storage.paths import expand
 
 pytest.importorskip("aiohttp")
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -149,7 +149,7 @@ def test_skip_does_not_pass_over_a_failed_download(web, url):
 
 
 def test_a_stalled_reply_is_asked_for_again(web, url, monkeypatch):
-    monkeypatch.setattr("tfrio._retries.STALL_SECONDS", 0.3)
+    monkeypatch.setattr("tfrio._storage.retries.STALL_SECONDS", 0.3)
     reader, stalls = tfrio.RecordReader(url), iter([5000])
     web.tamper = lambda exchange: setattr(exchange, "stall_at", next(stalls, None))
     assert list(reader) == RECORDS

@@ -10,7 +10,7 @@ import pytest
 import tfrio
 from support import frames
 from support.payloads import payloads, read_until, shards, write_files
-from tfrio._paths import expand
+from tfrio._storage.paths import expand
 
 
 class Place:

@@ -11,7 +11,7 @@ import tfrio
 from support import frames
 from support.payloads import payloads, read_until, shards
 from support.s3_server import KEY, SECRET
-from tfrio._cache import Cache
+from tfrio._storage.cache import Cache
 
 s3fs = pytest.importorskip("s3fs")
 

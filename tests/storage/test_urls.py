@@ -1,6 +1,6 @@
 import pytest
 
-from tfrio._urls import identity, is_url, public, scrub
+from tfrio._storage.urls import identity, is_url, public, scrub
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tfrio
-from tfrio import _sources
+from tfrio._storage import sources
 from tfrio._text import blocks
 from tfrio.text import iter_table, read_table
 
@@ -23,7 +23,7 @@ def column(cells, **options):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(_sources, "PIECE_BYTES", 333)
+    monkeypatch.setattr(sources, "PIECE_BYTES", 333)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from support.training import (
     write_every_kind,
     write_ids,
 )
-from tfrio._cache import Cache
+from tfrio._storage.cache import Cache
 
 
 def test_a_dict_of_columns_gives_what_the_reader_gives(tmp_path):

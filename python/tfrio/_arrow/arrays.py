@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .. import _specs as specs
 from .._arrays import Int64s, Ragged, Sparse, splits_of
 from .._core import PackedBytes
+from .._features import specs
 from .buffers import to_arrow, validity
 
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from .. import _core
-from .. import _specs as specs
 from .._errors import ParseError, TFRecordError
-from .._plan import AsStored, Plan
-from .._readers import ExampleReader, RecordReader, sampled_spec
+from .._features import specs
+from .._features.plan import AsStored, Plan
+from .._reading.readers import ExampleReader, RecordReader, sampled_spec
 from . import arrays
 
 _BATCH_BYTES = 4 << 20

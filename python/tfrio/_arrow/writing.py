@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .. import _specs as specs
 from .._arrays import Int64s, Sparse, splits_of, unchecked_ragged
 from .._core import PackedBytes
-from .._dtypes import is_bytes
-from .._lowering import _blaming
-from .._writers import ExampleWriter
+from .._features import specs
+from .._features.dtypes import is_bytes
+from .._features.lowering import _blaming
+from .._writing.writers import ExampleWriter
 from .buffers import to_numpy
 
 _UNNAMED_INDEX = "__index_level_"

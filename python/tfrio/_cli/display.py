@@ -9,9 +9,9 @@ from typing import Any
 import click
 import numpy as np
 
-from .._contents import Contents, Values
 from .._errors import TFRecordError
-from .._parse import parse_tensor
+from .._features.parse import parse_tensor
+from .._tools.contents import Contents, Values
 from .._wording import byte_size, counted, plain
 
 _VALUES = 8

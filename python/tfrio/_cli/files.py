@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from .._faults import Loss
-from .._passes import check_keys
-from .._paths import expand
+from .._storage.paths import expand
 from .._threads import thread_count
+from .._tools.passes import check_keys
 from .._wording import byte_size, counted, plain
 from . import arguments
 from .output import BAD_DATA, explain, print_fields, print_json, print_table, progress, say
@@ -41,8 +41,8 @@ def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
     Example:
       tfrio verify data/ && echo sound
     """
-    from .._passes import each_file
-    from .._verify import verify_file
+    from .._tools.passes import each_file
+    from .._tools.verify import verify_file
 
     sources = expand(paths)
     threads_a_file = max(thread_count(threads) // len(sources), 1)
@@ -100,7 +100,7 @@ def index(paths: list[Any], as_json: bool, **options: Any) -> None:
     Example:
       tfrio index --key id 'data/train*'
     """
-    from .._indexing import write_indexes
+    from .._reading.indexing import write_indexes
 
     sources = expand(paths)
     check_keys(sources, None if options["key"] is None else [options["key"]])
@@ -144,12 +144,12 @@ def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool)
     Example:
       tfrio repair damaged.tfrecord saved.tfrecord
     """
-    from .. import _repair
-    from .._urls import public
+    from .._storage.urls import public
+    from .._tools import repair
 
     on_error = "skip" if no_salvage else "salvage"
     with progress("Repairing", "records") as advance:
-        records, losses = _repair.repair(
+        records, losses = repair.repair(
             arguments.opened(src), dst, overwrite=overwrite, on_error=on_error, advance=advance
         )
     lost = sum(loss.bytes_lost for loss in losses)
@@ -181,7 +181,7 @@ def cache(action: str, clear: bool, directory: str | None, as_json: bool) -> Non
     """
     import time
 
-    from .._cache import Cache
+    from .._storage.cache import Cache
 
     store = Cache(directory)
     removed = store.clear() if clear or action == "clear" else None

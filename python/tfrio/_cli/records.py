@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._passes import check_keys
+from .._tools.passes import check_keys
 from .._wording import counted
 from . import arguments
 from .output import say
 
 if TYPE_CHECKING:
-    from .._contents import Contents
-    from .._sources import Source
+    from .._storage.sources import Source
+    from .._tools.contents import Contents
 
 Numbered = Iterable[tuple[int, bytes]]
 
@@ -73,8 +73,8 @@ def get(number: int, paths: list[Any], **how: Any) -> None:
     Example:
       tfrio get 41 data/train@8
     """
-    from .._inputs import spooled
-    from .._readers import RecordReader
+    from .._reading.readers import RecordReader
+    from .._storage.inputs import spooled
 
     with RecordReader([spooled(source) for source in _sources(paths, how["keys"])]) as reader:
         try:
@@ -98,7 +98,7 @@ def cat(paths: list[Any], **how: Any) -> None:
 
 
 def _sources(paths: list[Any], keys: list[str] | None) -> list[Source]:
-    from .._paths import expand
+    from .._storage.paths import expand
 
     sources = expand(paths)
     check_keys(sources, keys)
@@ -106,7 +106,7 @@ def _sources(paths: list[Any], keys: list[str] | None) -> list[Source]:
 
 
 def _in_order(sources: list[Source]) -> Iterator[tuple[int, bytes]]:
-    from .._readers import RecordReader
+    from .._reading.readers import RecordReader
 
     with RecordReader(sources) as reader:
         yield from enumerate(reader)
@@ -120,8 +120,8 @@ def _print(
     images: str | None = None,
     overwrite: bool = False,
 ) -> None:
-    from .._contents import contents_of
-    from .._jsonl import Encoder
+    from .._tools.contents import contents_of
+    from .._tools.jsonl import Encoder
     from .display import Display
 
     encoder, display, wanted = Encoder(), Display(full), None if keys is None else set(keys)
@@ -163,7 +163,7 @@ def _add_pictures(
 
 def _save(pictures: dict[str, bytes], folder: str, overwrite: bool) -> None:
     from .._convert.output import refuse_existing
-    from .._sources import write_atomically
+    from .._storage.sources import write_atomically
 
     for name in () if overwrite else pictures:
         refuse_existing(os.path.join(folder, name))

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from .._passes import check_keys
-from .._paths import expand
+from .._storage.paths import expand
+from .._tools.passes import check_keys
 from .._wording import byte_size, counted, plain
 from . import arguments
 from .output import BAD_DATA, explain, print_fields, print_json, print_table, progress, say
@@ -37,8 +37,8 @@ def info(paths: list[Any], sample: int | None, as_json: bool) -> None:
       tfrio info 'data/train*'
     """
     from .. import _tfds
-    from .._inputs import spooled
-    from .._summary import summarise
+    from .._storage.inputs import spooled
+    from .._tools.summary import summarise
 
     if len(paths) == 1 and isinstance(paths[0], str) and _tfds.is_dataset_folder(paths[0]):
         dataset = _tfds.summary(paths[0])
@@ -120,7 +120,7 @@ def _print_features(report: dict[str, Any]) -> None:
 
 
 def _print_dataset(dataset: dict[str, Any], path: str) -> None:
-    from .._urls import public
+    from .._storage.urls import public
 
     name = "/".join(filter(None, (dataset["name"], dataset["config"], dataset["version"])))
     print_fields({"TFDS data set": name, "format": dataset["format"]})
@@ -155,7 +155,7 @@ def count(paths: list[Any], each: bool, threads: int | None, as_json: bool) -> N
     Example:
       tfrio count --each data/
     """
-    from .._passes import count_records, each_file
+    from .._tools.passes import count_records, each_file
 
     sources, files = expand(paths), []
     with progress("Counting", "records") as advance:
@@ -191,7 +191,7 @@ def stats(paths: list[Any], keys: list[str] | None, as_json: bool) -> None:
     Example:
       tfrio stats --keys fare,tips train.tfrecord
     """
-    from .._stats import statistics
+    from .._tools.stats import statistics
 
     sources = expand(paths)
     check_keys(sources, keys)

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from .._extras import require
-from .._files import Files, Settings
-from .._inputs import Retyped, repeatable_sources
-from .._passes import batch_size_for, check_keys, sound_jobs
-from .._paths import expand
-from .._readers import RecordReader
-from .._sources import Source, local_name
+from .._reading.readers import RecordReader
+from .._storage.files import Files, Settings
+from .._storage.inputs import Retyped, repeatable_sources
+from .._storage.paths import expand
+from .._storage.sources import Source, local_name
+from .._storage.urls import is_url, public
 from .._text.options import Options
-from .._urls import is_url, public
-from .._writers import ExampleWriter, RecordWriter
+from .._tools.passes import batch_size_for, check_keys, sound_jobs
+from .._writing.writers import ExampleWriter, RecordWriter
 from . import formats
 from .output import check_destination, discarding, output_file
 from .request import Importer, Request

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from .. import _specs as specs
 from .._arrays import Ragged
 from .._errors import ParseError
-from .._infer import infer_features
-from .._passes import batch_size_for, count_records
-from .._readers import ExampleReader
-from .._sources import Source
-from .._spec_files import load_features
-from .._stats import Feature, survey
+from .._features import specs
+from .._features.spec_files import load_features
+from .._reading.infer import infer_features
+from .._reading.readers import ExampleReader
+from .._storage.sources import Source
+from .._tools.passes import batch_size_for, count_records
+from .._tools.stats import Feature, survey
 from .request import Request
 
 _ELSEWHERE = "JSON Lines and Parquet can hold it, or --keys leaves it out"

@@ -8,9 +8,9 @@ import re
 
 from .. import _core
 from .._errors import ParseError
-from .._sources import Source
+from .._storage.sources import Source
+from .._storage.urls import public
 from .._text.blocks import inflated
-from .._urls import public
 
 TABLES = {"csv": ",", "tsv": "\t", "text": " "}
 

@@ -14,12 +14,12 @@ import numpy as np
 import numpy.typing as npt
 
 from .._errors import ParseError
-from .._groups import regroup, stack
-from .._infer import InferredFeatures
-from .._inputs import open_binary
-from .._sources import Source
-from .._specs import FixedLenFeature, TensorFeature
-from .._writers import ExampleWriter
+from .._features.specs import FixedLenFeature, TensorFeature
+from .._reading.infer import InferredFeatures
+from .._storage.inputs import open_binary
+from .._storage.sources import Source
+from .._text.groups import regroup, stack
+from .._writing.writers import ExampleWriter
 from .request import Request
 
 Array = npt.NDArray[Any]

@@ -1,4 +1,4 @@
-"""JSON Lines to records. `_jsonl` describes the form that keeps every value."""
+"""JSON Lines to records. `_tools.jsonl` describes the form that keeps every value."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, _jsonl
+from .. import _core
 from .._arrays import as_values
 from .._errors import ParseError
-from .._groups import check_groups
-from .._inputs import Retyped
-from .._parse import serialize_tensor
-from .._sources import Source
+from .._features.parse import serialize_tensor
+from .._storage.inputs import Retyped
+from .._storage.sources import Source
 from .._text.blocks import blocks
+from .._text.groups import check_groups
 from .._text.options import Options, fault
-from .._writers import ExampleWriter
+from .._tools import jsonl
+from .._writing.writers import ExampleWriter
 from .request import FLOAT32_LIMIT, Request, too_large
 
 _FLOATS_CHECKED_AT_ONCE = 4096
@@ -65,13 +66,13 @@ class JsonLines:
                         yield source.name, number, line
 
     def _write_one(self, writer: ExampleWriter, record: dict[str, Any]) -> None:
-        if len(record) == 1 and _jsonl.RECORD in record:
-            payload = _jsonl.decode_base64(record[_jsonl.RECORD])
+        if len(record) == 1 and jsonl.RECORD in record:
+            payload = jsonl.decode_base64(record[jsonl.RECORD])
             return writer._write_frames([_core.frame_all([payload])])
-        lists = record.pop(_jsonl.FEATURE_LISTS, {})
+        lists = record.pop(jsonl.FEATURE_LISTS, {})
         if not isinstance(lists, dict) or not all(isinstance(s, list) for s in lists.values()):
-            raise ValueError(f"{_jsonl.FEATURE_LISTS} must have a list of steps for each key")
-        flat = list(_jsonl.flattened(record))
+            raise ValueError(f"{jsonl.FEATURE_LISTS} must have a list of steps for each key")
+        flat = list(jsonl.flattened(record))
         features = dict(flat)
         if len(features) < len(flat):
             raise ValueError("a nested key has the same name as a key with a slash")
@@ -104,8 +105,8 @@ class JsonLines:
 
     def _values(self, key: str, value: Any, in_lists: bool) -> Any:
         """As the writer takes them. An empty list has no kind, and so is left out."""
-        if _jsonl.is_tagged(value):
-            return _jsonl.untagged(value)
+        if jsonl.is_tagged(value):
+            return jsonl.untagged(value)
         items = _items(value)
         if not items:
             return None
@@ -141,9 +142,7 @@ class JsonLines:
     def _check_rounding(self, key: str) -> None:
         """Digits that only name a float32, as `cat` prints them, lose nothing."""
         values = np.array(self._unchecked.pop(key))
-        changed = values[
-            (_jsonl.shortest(values.astype(np.float32)) != values) & (values == values)
-        ]
+        changed = values[(jsonl.shortest(values.astype(np.float32)) != values) & (values == values)]
         changed = changed[changed.astype(np.float32) != changed]
         if changed.size:
             self._request.note_rounding(key, float(changed[0]))
@@ -167,7 +166,7 @@ def _items(value: Any) -> list[Any]:
     while items and isinstance(items[0], list):
         if not all(isinstance(row, list) and len(row) == len(items[0]) for row in items):
             raise ValueError(
-                f"nested lists are uneven; a list of rows goes under {_jsonl.FEATURE_LISTS}"
+                f"nested lists are uneven; a list of rows goes under {jsonl.FEATURE_LISTS}"
             )
         items = [item for row in items for item in row]
     return items

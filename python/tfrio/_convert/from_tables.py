@@ -14,14 +14,14 @@ from .._arrow.buffers import to_arrow, to_numpy, validity
 from .._arrow.writing import write_batch
 from .._core import serialize_tensors
 from .._errors import ParseError
-from .._groups import check_groups, regroup
-from .._inputs import Retyped, open_binary
-from .._parse import serialize_tensor
-from .._sources import Source
+from .._features.parse import serialize_tensor
+from .._storage.inputs import Retyped, open_binary
+from .._storage.sources import Source
+from .._text.groups import check_groups, regroup
 from .._text.options import Options
 from .._text.table import Table
 from .._wording import counted
-from .._writers import ExampleWriter
+from .._writing.writers import ExampleWriter
 from .request import Request
 
 _BATCH_BYTES = 4 << 20

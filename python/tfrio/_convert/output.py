@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, TypeVar
 
-from .._compression import from_suffix
-from .._output import Output
-from .._paths import SHARD, expand
-from .._sinks import is_stream
-from .._sources import local_name
-from .._urls import is_url, public
-from .._writers import ExampleWriter, RecordWriter
+from .._storage.compression import from_suffix
+from .._storage.paths import SHARD, expand
+from .._storage.sources import local_name
+from .._storage.urls import is_url, public
+from .._writing.output import Output
+from .._writing.sinks import is_stream
+from .._writing.writers import ExampleWriter, RecordWriter
 from .request import Request
 
 W = TypeVar("W", RecordWriter, ExampleWriter)

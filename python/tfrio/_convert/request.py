@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._errors import ParseError
-from .._writers import ExampleWriter
+from .._writing.writers import ExampleWriter
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 
 from .._errors import FileChangedError, ParseError
-from .._sources import Source
+from .._storage.sources import Source
 from .._wording import counted
 from .columns import Column, column_batches, plan_columns
 from .request import Request

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import BinaryIO
 
-from .._contents import contents_of
-from .._files import Files, Settings
-from .._jsonl import Encoder
-from .._passes import sound_jobs
-from .._sources import Source
+from .._storage.files import Files, Settings
+from .._storage.sources import Source
+from .._tools.contents import contents_of
+from .._tools.jsonl import Encoder
+from .._tools.passes import sound_jobs
 from .request import Request
 
 

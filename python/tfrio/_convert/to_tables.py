@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._errors import ParseError
-from .._sources import Source
+from .._storage.sources import Source
 from .._text.cells import offsets_of
 from .._wording import counted
 from .columns import Cells, column_batches, fitting_features, plan_columns

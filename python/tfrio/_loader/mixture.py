@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Int64s, splits_of
-from .._readers import RecordReader
+from .._reading.readers import RecordReader
 from .._threads import ReadAhead
 from . import rows
 from .order import Order, Shuffle, by_label

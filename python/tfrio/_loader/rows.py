@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Int64s, Ragged, Sparse, splits_of, unchecked_ragged, unchecked_sparse
-from .._specs import FixedLenSequenceFeature
+from .._features.specs import FixedLenSequenceFeature
 from .order import runs
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._retries import call
-from .._sinks import Sink
-from .._uploads import RemoteFolder
+from .._storage.retries import call
+from .._writing.sinks import Sink
+from .._writing.uploads import RemoteFolder
 
 
 class StagingFolder(RemoteFolder):

@@ -12,12 +12,12 @@ from ray.data import Datasink
 from ray.data.block import BlockAccessor
 
 from .._arrow import writing
-from .._compression import from_suffix
-from .._lowering import Encoder
-from .._output import other_shards
-from .._sinks import Folder, LocalFolder, Sink
-from .._sources import Options, local_name
-from .._urls import is_url
+from .._features.lowering import Encoder
+from .._storage.compression import from_suffix
+from .._storage.sources import Options, local_name
+from .._storage.urls import is_url
+from .._writing.output import other_shards
+from .._writing.sinks import Folder, LocalFolder, Sink
 
 Written = tuple[int, list[str]]  # A task's number, and the names of its files.
 _SET_BY_RAY = ("shards", "append", "atomic")

@@ -14,13 +14,13 @@ from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
 from .._arrow.reading import ColumnReader, Layout, prepare
-from .._changes import SeenFiles
-from .._compression import Compression
 from .._errors import StaleIndexError
-from .._files import Files
-from .._saved import saved_offsets
-from .._sources import Chunks, Source
-from .._specs import Features
+from .._features.specs import Features
+from .._indexes.saved import saved_offsets
+from .._storage.changes import SeenFiles
+from .._storage.compression import Compression
+from .._storage.files import Files
+from .._storage.sources import Chunks, Source
 
 _INFLATION = 4  # A guess at how much a compressed file grows, for Ray's memory planning.
 _LEAST_CUT_BYTES = 1 << 20
@@ -60,7 +60,7 @@ class _Span(Source):
         return "none"
 
     def chunks(self) -> Chunks:
-        from .._remote import read_ranges
+        from .._storage.remote import read_ranges
 
         starts = self._span[::_REQUEST_BYTES]
         requests = [(self._file, at, min(_REQUEST_BYTES, self._span.stop - at)) for at in starts]

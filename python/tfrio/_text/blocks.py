@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compression import StreamDamage, inflate
 from .._errors import ParseError
-from .._sources import Chunks, Source
+from .._storage.compression import StreamDamage, inflate
+from .._storage.sources import Chunks, Source
 from .options import Options, fault
 
 BLOCK_BYTES = 1 << 21

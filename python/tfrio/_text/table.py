@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import ParseError
-from .._inputs import Retyped, repeatable_sources
-from .._sources import Source
+from .._storage.inputs import Retyped, repeatable_sources
+from .._storage.sources import Source
 from .._threads import ReadAhead, thread_count
 from . import cells
 from .blocks import Block, blocks

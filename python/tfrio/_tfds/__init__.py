@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .._sources import Options
+from .._storage.sources import Options
 from .folder import Folder, find_info
 from .schema import Field
 

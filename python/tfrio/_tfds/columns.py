@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _specs as specs
 from .._arrays import Ragged, splits_of, unchecked_ragged
-from .._dtypes import any_dtype, is_float
 from .._extras import require
-from .._images import BadImage
+from .._features import specs
+from .._features.dtypes import any_dtype, is_float
+from .._features.images import BadImage
 from . import items
 from .items import BadItem
 from .schema import Field, Shape

@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from .. import _paths
 from .._errors import TFRecordError
-from .._sources import LocalFile, Options, Source, local_name
-from .._urls import beside, is_url, public, split_url
+from .._storage import paths
+from .._storage.sources import LocalFile, Options, Source, local_name
+from .._storage.urls import beside, is_url, public, split_url
 from . import schema
 from .json_values import Malformed, integer, member, untyped_member
 
@@ -37,7 +37,7 @@ def find_info(directory: str | os.PathLike[str], storage_options: Options) -> So
         return LocalFile(path) if os.path.isfile(path) else None
     path, rest = split_url(name)
     try:
-        return _paths.expand(f"{path.rstrip('/')}/{INFO_FILE}{rest}", storage_options)[0]
+        return paths.expand(f"{path.rstrip('/')}/{INFO_FILE}{rest}", storage_options)[0]
     except FileNotFoundError:
         return None
 
@@ -89,7 +89,7 @@ class Folder:
     def shard(self, split: str, number: int) -> Source:
         name = self._shard_name(split, number)
         if self.info.remote:  # Taken on trust: asking for each of a thousand shards is slow.
-            from .._remote import RemoteFile
+            from .._storage.remote import RemoteFile
 
             assert isinstance(self.info, RemoteFile)
             return self.info.server.listed(beside(self.info.url, name))

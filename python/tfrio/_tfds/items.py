@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _images
-from .._dtypes import shape_allows
 from .._errors import LimitError, ParseError, TFRecordError
 from .._extras import require
-from .._specs import ImageFeature
+from .._features import images
+from .._features.dtypes import shape_allows
+from .._features.specs import ImageFeature
 from .schema import Shape
 
 MODES = {None: None, 1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -27,7 +27,7 @@ _UNPACKERS = {
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # Offsets in a file.
 
 
-class BadItem(_images.BadImage):
+class BadItem(images.BadImage):
     """Like a bad image, it learns its `row` and `key` on the way out."""
 
     def __init__(self, message: str, row: int = 0, kind: type[TFRecordError] = ParseError) -> None:
@@ -78,7 +78,7 @@ def deep_image(data: bytes, shape: Shape) -> NDArray[np.uint16]:
     """An image with 16 bits a sample. One of 8 bits is scaled up, as TensorFlow does."""
     is_deep = data.startswith(b"\x89PNG") and data[_PNG_DEPTH:_PNG_COLOUR_TYPE] == b"\x10"
     spec = ImageFeature((*shape[:2], None), None if is_deep else MODES[shape[2]])
-    pixels: NDArray[Any] = _images.decode("", spec, data)  # This also checks the file.
+    pixels: NDArray[Any] = images.decode("", spec, data)  # This also checks the file.
     if not is_deep:
         return pixels.astype(np.uint16) * np.uint16(257)
     if data[_PNG_COLOUR_TYPE] in _UNPACKERS:

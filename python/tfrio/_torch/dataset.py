@@ -9,15 +9,15 @@ import torch
 
 from .._arrays import Int64s
 from .._errors import TFRecordError
-from .._loader.sources import Source
-from .._readers import ExampleReader
-from .._specs import (
+from .._features.specs import (
     FeatureList,
     FixedLenSequenceFeature,
     ImageFeature,
     RepeatedFeature,
     TensorFeature,
 )
+from .._loader.sources import Source
+from .._reading.readers import ExampleReader
 from .._threads import ReadAhead
 from .records import RAGGED, Record, Records, layouts_of, make_record, split
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Ragged, Sparse, unchecked_sparse
+from .._features.specs import FixedLenSequenceFeature
 from .._loader.rows import row_count
-from .._specs import FixedLenSequenceFeature
 
 RAGGED, LIST = "ragged", "list"
 

@@ -1,0 +1,1 @@
+"""Specs, and the way from records to values and back."""

@@ -1,0 +1,146 @@
+"""Records that the caller holds: from bytes to arrays, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._faults import public_error
+from . import specs
+from .dtypes import in_memory, list_dtype
+from .images import BadImage
+from .lowering import Encoder, tensor_bytes
+from .plan import Keyed, PaddedSteps, Plan, spec_for_keys
+
+Payload = bytes | bytearray | memoryview
+
+_HEADER_BYTES, _FOOTER_BYTES = 12, 4
+_MOST_PLANS = 32
+_plans: dict[Any, tuple[Any, Plan]] = {}
+
+
+def _plan_for(features: Any, records: list[Any]) -> Plan:
+    if isinstance(features, list):
+        return Plan(spec_for_keys(features, records))
+    # Specs are immutable, and the entry keeps them alive, so their ids stand for them.
+    ids = None if features is None else tuple((key, id(spec)) for key, spec in features.items())
+    if (entry := _plans.get(ids)) is None:
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        entry = _plans[ids] = features, Plan(features)
+    return entry[1]
+
+
+def _parse(records: Payload | Iterable[Payload], features: Any) -> dict[Any, Any]:
+    single = isinstance(records, Payload)
+    if isinstance(records, str):
+        raise TypeError("a record is bytes, not str")
+    payloads: list[Any] = [records] if single else list(records)
+    plan = _plan_for(features, payloads)
+    try:
+        return plan.decode_images(plan.core.parse(payloads, single))
+    except _core.Fault as fault:
+        raise public_error(fault, None, features) from None
+    except BadImage as bad:
+        raise bad.at(None, 0 if single else bad.row, None) from None
+
+
+def parse_example(
+    records: Payload | Iterable[Payload], features: specs.Features = None
+) -> dict[str, Any]:
+    """Decode serialized Examples into one batch; given one `bytes`, with no batch axis.
+
+    >>> records = tfrio.RecordReader("train.tfrecord").read([3, 4])
+    >>> tfrio.parse_example(records, features)["label"].tolist()
+    [3, 4]
+    """
+    return _parse(records, specs.checked(features))
+
+
+def parse_single_example(record: Payload, features: specs.Features = None) -> dict[str, Any]:
+    """Decode one serialized Example.
+
+    >>> tfrio.parse_single_example(tfrio.serialize_example({"name": "Ada"}))
+    {'name': array([b'Ada'], dtype=object)}
+    """
+    if not isinstance(record, Payload):
+        raise TypeError(f"a record is bytes, got {type(record).__name__}; parse_example takes many")
+    return _parse(record, specs.checked(features))
+
+
+def parse_sequence_example(
+    records: Payload | Iterable[Payload],
+    context_features: Mapping[str, Any] | None = None,
+    sequence_features: Mapping[str, Any] | None = None,
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Decode SequenceExamples into TensorFlow's triple: context, feature lists and lengths.
+
+    A `FixedLenSequenceFeature` describes one step, comes padded, and has its steps counted in the
+    lengths. Any other spec is read as `FeatureList(spec)`.
+
+    >>> record = tfrio.serialize_example({"id": 7}, feature_lists={"t": [[1], [2], [3]]})
+    >>> steps = {"t": tfrio.FixedLenSequenceFeature([], np.int64)}
+    >>> context, lists, lengths = tfrio.parse_sequence_example([record], {}, steps)
+    >>> lists["t"].tolist(), lengths["t"].tolist()
+    ([[1, 2, 3]], [3])
+    """
+    features = {}
+    for key, spec in specs.checked(dict(context_features or {})).items():
+        features[False, key] = Keyed(key, spec)
+    for key, spec in specs.checked(dict(sequence_features or {})).items():
+        if isinstance(spec, specs.FixedLenSequenceFeature):
+            spec = PaddedSteps(spec)
+        elif not isinstance(spec, specs.FeatureList):
+            spec = specs.FeatureList(spec)
+        features[True, key] = Keyed(key, spec)
+    context: dict[str, Any] = {}
+    lists: dict[str, Any] = {}
+    lengths = {}
+    for (in_lists, key), result in _parse(records, features).items():
+        if isinstance(result, tuple):
+            result, steps = result
+            lengths[key] = steps.reshape(()) if isinstance(records, Payload) else steps
+        (lists if in_lists else context)[key] = result
+    return context, lists, lengths
+
+
+def serialize_example(
+    values: Mapping[str, Any],
+    features: Mapping[str, Any] | None = None,
+    *,
+    feature_lists: Mapping[str, Any] | None = None,
+) -> bytes:
+    """Encode one Example, or, with feature lists, one SequenceExample.
+
+    >>> tfrio.serialize_example({"a": 1}).hex()
+    '0a0c0a0a0a016112051a030a0101'
+    """
+    frames = _core.Frames()
+    Encoder(features).append(values, feature_lists, frames)
+    return bytes(frames.take()[_HEADER_BYTES:-_FOOTER_BYTES])
+
+
+def serialize_tensor(array: Any) -> bytes:
+    """Encode an array as a TensorProto, in the bytes that TensorFlow writes.
+
+    >>> tfrio.serialize_tensor(np.float32(1)).hex()
+    '0801120022040000803f'
+    """
+    return tensor_bytes(specs.TensorFeature(), array)
+
+
+def parse_tensor(data: Payload, dtype: Any = None) -> Any:
+    """Decode a TensorProto into an array of its stored dtype, which must be `dtype` if given.
+
+    >>> tfrio.parse_tensor(tfrio.serialize_tensor(np.arange(3, dtype=np.int16)))
+    array([0, 1, 2], dtype=int16)
+    """
+    wanted = None if dtype is None else in_memory(list_dtype(dtype, complex_too=True))
+    try:
+        tensor = _core.parse_tensor(data, wanted)
+    except _core.Fault as fault:
+        raise public_error(fault) from None
+    return np.array(tensor, object) if isinstance(tensor, bytes) else tensor

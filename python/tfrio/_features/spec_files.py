@@ -1,0 +1,186 @@
+"""Feature specs as JSON files.
+
+Version 1 is `{"format": "tfrio-features", "version": 1, "features": {key: spec}}`. A spec, or a
+partition, is an object whose "type" is its class and whose other members are its constructor's
+arguments. A dtype is its name, or else its `descr` as in a .npy file. A default value is
+`{"shape": [...], "values": [...]}`, flat, with bytes in Base64 and "nan", "inf" or "-inf" for the
+floats that JSON lacks.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._extras import require
+from . import specs as _specs
+
+_FORMAT = "tfrio-features"
+_VERSION = 1
+_BYTES_TYPES = {"bytes": bytes, "str": str, "memoryview": memoryview}
+_SPECS = (
+    "FeatureList",
+    "FixedLenFeature",
+    "FixedLenSequenceFeature",
+    "ImageFeature",
+    "RaggedFeature",
+    "RawFeature",
+    "RepeatedFeature",
+    "SparseFeature",
+    "TensorFeature",
+    "VarLenFeature",
+)
+_PARTITIONS = (
+    "RowLengths",
+    "RowLimits",
+    "RowSplits",
+    "RowStarts",
+    "UniformRowLength",
+    "ValueRowIds",
+)
+
+
+def save_features(features: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """Save a dict of specs as JSON, for `load_features`.
+
+    >>> tfrio.save_features(features, "features.json")
+    >>> list(tfrio.load_features("features.json"))
+    ['x', 'label']
+    """
+    import json
+
+    _check_specs(features)
+    document = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "features": {key: _spec_to_json(spec) for key, spec in features.items()},
+    }
+    text = json.dumps(document, indent=2, allow_nan=False)  # first, so that a failure costs no file
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text + "\n")
+
+
+def load_features(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Load the specs that `save_features` saved. Any other file is a `ValueError`.
+
+    >>> tfrio.save_features(features, "features.json")
+    >>> tfrio.ExampleReader("train.tfrecord", tfrio.load_features("features.json"))[7]["x"].shape
+    (3,)
+    """
+    import json
+
+    name = os.fspath(path)
+    with open(path, "rb") as file:
+        try:
+            document = json.load(file)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{name} is not a file of `save_features`: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        from_tfds = isinstance(document, dict) and "pythonClassName" in document
+        hint = "; read a TFDS folder with `tfrio.tfds.DatasetReader`" if from_tfds else ""
+        raise ValueError(f"{name} is not a file of `save_features`{hint}")
+    if document.get("version") != _VERSION:
+        raise ValueError(
+            f"{name} has version {document.get('version')!r}, and this tfrio reads version "
+            f"{_VERSION}; upgrade tfrio"
+        )
+    if not isinstance(document.get("features"), dict):
+        raise ValueError(f'{name} is damaged: it has no "features" object')
+    features = {}
+    for key, stored in document["features"].items():
+        try:
+            features[key] = _spec_from_json(stored, _SPECS)
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ValueError(f"{name} is damaged at the spec of {key!r}: {cause}") from None
+    return features
+
+
+def _class_named(name: str) -> Any:
+    return getattr(_specs.RaggedFeature if name in _PARTITIONS else _specs, name)
+
+
+def _check_specs(features: Mapping[str, Any]) -> None:
+    if not isinstance(features, Mapping):
+        raise TypeError(f"features must be a dict of specs, got {type(features).__name__}")
+    classes = tuple(map(_class_named, _SPECS))
+    for key, spec in features.items():
+        if not isinstance(key, str):
+            raise TypeError(f"only str keys can be saved, got {key!r}")
+        if type(spec) not in classes:
+            raise TypeError(f"the spec of {key!r} must be one of tfrio's classes, got {spec!r}")
+
+
+def _spec_to_json(spec: Any) -> dict[str, Any]:
+    stored: dict[str, Any] = {"type": type(spec).__name__}
+    for field in dataclasses.fields(spec):
+        if field.init:
+            stored[field.name] = _value_to_json(getattr(spec, field.name))
+    return stored
+
+
+def _value_to_json(value: Any) -> Any:
+    if isinstance(value, np.dtype):
+        if value.names:
+            return np.lib.format.dtype_to_descr(value)
+        return value.name if value.isnative and value.isbuiltin else value.str
+    if isinstance(value, type):
+        return value.__name__
+    if isinstance(value, np.ndarray):
+        values = [_element_to_json(element) for element in value.ravel().tolist()]
+        return {"shape": list(value.shape), "values": values}
+    if isinstance(value, np.generic):
+        return value.item()
+    if dataclasses.is_dataclass(value):
+        return _spec_to_json(value)
+    if isinstance(value, (tuple, list)):
+        return [_value_to_json(item) for item in value]
+    return value
+
+
+def _element_to_json(element: Any) -> Any:
+    import base64
+
+    if isinstance(element, (str, bytes, memoryview)):
+        return base64.b64encode(element.encode() if isinstance(element, str) else element).decode()
+    return element if math.isfinite(element) else str(element)
+
+
+def _spec_from_json(stored: Any, allowed: tuple[str, ...]) -> Any:
+    if not isinstance(stored, dict) or stored.get("type") not in allowed:
+        raise ValueError(f'expected an object whose "type" is one of {", ".join(allowed)}')
+    arguments = {name: value for name, value in stored.items() if name != "type"}
+    if arguments.get("dtype") is not None:
+        arguments["dtype"] = _dtype_from_json(stored["dtype"])
+    if arguments.get("default_value") is not None:
+        arguments["default_value"] = _array_from_json(stored["default_value"], arguments["dtype"])
+    if "spec" in arguments:
+        arguments["spec"] = _spec_from_json(stored["spec"], _SPECS)
+    if "partitions" in arguments:
+        arguments["partitions"] = [_spec_from_json(p, _PARTITIONS) for p in stored["partitions"]]
+    return _class_named(stored["type"])(**arguments)
+
+
+def _dtype_from_json(name: Any) -> Any:
+    if isinstance(name, list):
+        return np.lib.format.descr_to_dtype(name)
+    if name == "bfloat16":
+        return np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
+    return _BYTES_TYPES.get(name) or np.dtype(name)
+
+
+def _array_from_json(stored: Any, dtype: Any) -> Any:
+    import base64
+
+    values = stored["values"]
+    if isinstance(dtype, np.dtype):
+        array = np.array([float(v) if isinstance(v, str) else v for v in values], dtype)
+    else:
+        decoded = [base64.b64decode(value, validate=True) for value in values]
+        array = np.array([value.decode() if dtype is str else value for value in decoded], object)
+    return array.reshape(stored["shape"])

@@ -1,0 +1,1 @@
+"""Where each of a file's records is, in memory and saved."""

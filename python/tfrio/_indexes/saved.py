@@ -1,0 +1,166 @@
+"""Where saved indexes and key tables are, and whether they still fit their files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import warnings
+from collections.abc import Iterable
+
+from .. import _core
+from .._errors import StaleIndexError
+from .._storage.files import Files
+from .._storage.paths import expand, is_url
+from .._storage.sources import Source, local_name
+from .._storage.urls import inside, public
+from .index import (
+    FRAME_OVERHEAD,
+    NO_IDENTITY,
+    blaming,
+    content_size,
+    identity_of,
+    load_offsets,
+    scan_offsets,
+)
+
+FOLDER = ".tfrio"
+SUFFIXES = {"binary": ".index", "text": ".idx"}
+_SAVED_NAME = re.compile(r"(?P<data>.*)\.(?:index|idx|\w*-[0-9a-f]{8}\.keys)", re.DOTALL)
+_SPOT_CHECKS = 8
+
+
+def base_name(source: Source) -> str:
+    return source.name.rpartition("/")[2]
+
+
+def keys_name(source: Source, key: str) -> str:
+    """The table knows its key by checksum, so two keys that get one name are still told apart."""
+    readable = "".join(c if c.isascii() and c.isalnum() else "_" for c in key)[:40]
+    return f"{base_name(source)}.{readable}-{_core.crc32c(key.encode(), 0):08x}.keys"
+
+
+def saved_for(names: Iterable[str], saved: Iterable[str]) -> list[str]:
+    """Those of the `saved` indexes and key tables that belong to the data files of these names."""
+    wanted = set(names)
+    matches = filter(None, map(_SAVED_NAME.fullmatch, saved))
+    return [match[0] for match in matches if match["data"] in wanted]
+
+
+def remove_beside(folder: str, names: Iterable[str]) -> None:
+    """Remove what was saved for local files that are about to change."""
+    with contextlib.suppress(OSError):
+        for name in saved_for(names, os.listdir(os.path.join(folder, FOLDER))):
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(folder, FOLDER, name))
+
+
+def named_directory(files: Files) -> str | None:
+    """The `index` argument, if it is a folder."""
+    named = files.settings.index_paths
+    if not isinstance(named, str | os.PathLike):
+        return None
+    if is_url(named):
+        return None if public(str(named)).endswith((".index", ".idx", ".tfindex")) else str(named)
+    return local_name(named) if os.path.isdir(local_name(named)) else None
+
+
+def locate(files: Files, source: Source, name: str, directory: str | None) -> Source | None:
+    """The file called `name` in `directory`, or else in the folder beside `source`."""
+    if directory is None:
+        return source.sibling(f"{FOLDER}/{name}")
+    if is_url(directory):
+        return files.server_of(directory).optional(inside(directory, name), may_list=True)
+    try:
+        return expand(f"{directory.rstrip('/')}/{name}", files.settings.storage_options)[0]
+    except FileNotFoundError:
+        return None
+
+
+def _named_index(files: Files, number: int) -> Source:
+    source, named = files.sources[number], files.settings.index_paths
+    if (directory := named_directory(files)) is not None:
+        name = base_name(source)
+        for stem in name, os.path.splitext(name)[0]:
+            for suffix in (*SUFFIXES.values(), ".tfindex"):
+                if index := locate(files, source, stem + suffix, directory):
+                    return index
+        shown = public(directory) if is_url(directory) else directory
+        raise FileNotFoundError(errno.ENOENT, f"there is no index of {source.name} in", shown)
+    paths = [named] if isinstance(named, str | os.PathLike) else named
+    if len(paths) != len(files.sources):
+        raise ValueError(
+            f"index must be a directory, or one path for each of the {len(files.sources)} files"
+        )
+    return expand(paths[number], files.settings.storage_options)[0]
+
+
+def checked_offsets(
+    files: Files, source: Source, index: Source, identity: tuple[int, int] | None
+) -> _core.Offsets:
+    """The offsets in `index`, or `StaleIndexError`.
+
+    With no `identity`, a remote file is not sampled if the index is of its size and was saved after
+    it. Whoever reads the file must then compare the two first.
+    """
+    table = load_offsets(files, index)
+    if identity is None:
+        written, saved = source.modified(), index.modified()
+        if written and saved and written <= saved and table.identity[0] == source.size() > 0:
+            return table
+        identity = identity_of(source)
+    if table.identity == NO_IDENTITY and identity != NO_IDENTITY:
+        if _text_fits(files, source, table):
+            return _core.Offsets.from_bounds(table.bounds(), identity)
+    elif table.identity == identity and (len(table) == 0 or identity != NO_IDENTITY):
+        return table
+    raise StaleIndexError(
+        f"the index {index.name} was made from other data; build it again with `tfrio index`",
+        path=source.name,
+    )
+
+
+def _text_fits(files: Files, source: Source, table: _core.Offsets) -> bool:
+    """A text index does not say which file it is of, so some of its records are looked up."""
+    if files.compression(source) != "none":
+        # Only inflating tells. Tools that do not inflate list such a file as at most one record.
+        if len(table) > 1 and (source.remote or files.settings.index_paths is not None):
+            return True  # It is checked when the file is cached.
+        return scan_offsets(files, source).text() == table.text()
+    records = {(len(table) - 1) * i // (_SPOT_CHECKS - 1) for i in range(_SPOT_CHECKS)}
+    return content_size(table) == source.size() and all(
+        source.read_range(offset, 8) == (size - FRAME_OVERHEAD).to_bytes(8, "little")
+        for offset, size in map(table.frame, records)
+    )
+
+
+def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _core.Offsets | None:
+    """The saved index of a reader's file. `file` is that file, if it is open already."""
+    source = files.sources[number]
+
+    def checked(index: Source) -> _core.Offsets:
+        identity = (file.size, file.fingerprint) if file else None
+        return checked_offsets(files, source, index, identity)
+
+    if files.settings.index_paths is not None:
+        return checked(_named_index(files, number))
+    for suffix in SUFFIXES.values():
+        if index := locate(files, source, base_name(source) + suffix, None):
+            try:
+                return checked(index)
+            except (StaleIndexError, PermissionError) as error:
+                warnings.warn(f"passing over a stale or unreadable index: {error}", stacklevel=2)
+    return None
+
+
+def checked_keys(files: Files, saved: Source, key: str, identity: tuple[int, int]) -> _core.Keys:
+    """The key table in `saved`, or `StaleIndexError`."""
+    if (path := saved.local_path) is not None:
+        table = blaming(saved, _core.Keys.open, os.fsencode(path), files.should_map(path))
+    else:
+        table = blaming(saved, _core.Keys.from_image, b"".join(saved.chunks()))
+    if table.identity != identity or table.tag != _core.crc32c(key.encode(), 0):
+        message = "this key table was made from other data; build it again with `tfrio index --key`"
+        raise StaleIndexError(message, path=saved.name, key=key)
+    return table

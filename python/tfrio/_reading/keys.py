@@ -1,0 +1,103 @@
+"""Finding records by the value of a feature."""
+
+from __future__ import annotations
+
+import functools
+import struct
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._errors import StaleIndexError
+from .._faults import public_error
+from .._features.plan import AsStored, Plan
+from .._indexes.index import identity_of
+from .._indexes.saved import checked_keys, keys_name, locate, named_directory
+from .._storage.files import Files
+from .._storage.sources import Source
+from .shards import Shards
+from .streaming import jobs_in_order
+
+
+def scan_keys(files: Files, source: Source, key: str) -> _core.Keys:
+    identity = identity_of(source)
+    plan = Plan({key: AsStored()}, packed=True).core
+    builder, first = _core.KeysBuilder(), 0
+    for job in jobs_in_order(files.only(source, on_error="raise"), plan, None, 1):
+        if job.error is not None:
+            raise public_error(job.error, source.name)
+        column = job.take_batch(plan)[key]
+        builder.add(column.values, column.row_splits, first)
+        first += len(job)
+    return builder.finish(identity, key)
+
+
+def _stored_forms(value: Any) -> tuple[Any, list[bytes]]:
+    """What a matching value equals, and the bytes that a key table may know it by."""
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if isinstance(value, str | bytes | bytearray | memoryview):
+        value = value.encode() if isinstance(value, str) else bytes(value)
+        return value, [value]
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        value -= 2**64 if value >= 2**63 else 0
+    elif isinstance(value, float):
+        value = float(np.float32(value))
+    else:
+        raise TypeError(f"a key's value is bytes, text, a 64-bit integer or a float; got {value!r}")
+    forms = [struct.pack("<f", value)] + ([struct.pack("<f", -0.0), bytes(4)] if value == 0 else [])
+    if -(2**63) <= value < 2**63 and value == int(value):
+        forms.append(struct.pack("<q", int(value)))
+    return value, forms
+
+
+class Finder:
+    """Looks up one key in all of a reader's files."""
+
+    def __init__(self, shards: Shards, key: str, check_key: Callable[[], object]) -> None:
+        """`check_key` runs before the first scan, and raises if no record has the key."""
+        self._shards, self._key, self._check_key = shards, key, functools.cache(check_key)
+        self._plan = Plan({key: AsStored()}).core
+        tables, first = [], 0
+        for source, count in zip(shards.files.sources, shards.counts(), strict=True):
+            tables.append((self._table(source), first))
+            first += count
+        self._search = _core.KeySearch(tables)
+        self._options = shards.files.options_with("raise")
+
+    def _table(self, source: Source) -> _core.Keys:
+        files = self._shards.files
+        directory = named_directory(files)
+        if saved := locate(files, source, keys_name(source, self._key), directory):
+            try:
+                return checked_keys(files, saved, self._key, identity_of(source))
+            except StaleIndexError as error:
+                if directory is not None:
+                    raise
+                warnings.warn(f"passing over a stale index: {error}", stacklevel=2)
+        self._check_key()
+        return scan_keys(files, source, self._key)
+
+    def find(self, value: Any) -> list[int]:
+        """The records that hold `value`, in ascending order. Raises `_core.Fault`."""
+        value, forms = _stored_forms(value)
+        candidates = sorted({hit for form in forms for hit in self._search.candidates(form)})
+        if not candidates:
+            return []
+        try:
+            selection = self._shards.select(np.array(candidates, np.int64))
+        except IndexError:
+            raise StaleIndexError(
+                "a key table lists records that are not there", key=self._key
+            ) from None
+        job = _core.Job(selection, None, self._options)
+        if job.error is not None:
+            raise job.error
+        examples: list[dict[str, Any]] = []
+        while len(examples) < len(job):
+            examples += job.examples(self._plan, len(examples), False)
+        pairs = zip(candidates, examples, strict=True)
+        return [record for record, example in pairs if value in example[self._key].tolist()]

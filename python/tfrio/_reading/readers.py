@@ -1,0 +1,258 @@
+"""The two readers."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _core
+from .._arrays import Int64s
+from .._errors import ParseError
+from .._features import specs
+from .._features.images import BadImage
+from .._features.plan import AsStored, Plan, spec_for_keys
+from .._storage.files import Files, Settings
+from .._storage.sources import Options
+from .._threads import ReadAhead
+from .reader import Reader
+from .streaming import jobs_in_order
+
+if TYPE_CHECKING:
+    from .keys import Finder
+
+Example = dict[str, Any]
+
+_SAMPLE_RECORDS = 10_000
+
+
+class RecordReader(Reader[bytes, list[bytes]]):
+    """The payloads of TFRecord files, as `bytes`, whatever they hold.
+
+    `paths` is a path, glob, directory, URL, `name@N`, a list of those, or a binary file object.
+
+    - `compression`: `"auto"` finds it from the content; or `None`, `"gzip"`, `"zlib"`.
+    - `verify`: check each payload's checksum. Headers are always checked.
+    - `on_error`: on damage, `"raise"`, `"skip"` it, or `"salvage"` what follows broken framing.
+    - `io`: `"mmap"`, `"pread"`, or `"auto"`, which maps all but network mounts.
+    - `index`: a directory of saved indexes, or one index path a file. `.tfrio/` is found anyway.
+    - `threads`: for `batches`, counting the caller's. By default the usable cores, up to 8.
+    - `max_record_bytes`: a longer record is a `LimitError`.
+    - `cache_dir`, `cache_bytes`: for random access to compressed and remote files.
+    - `storage_options`: for fsspec.
+
+    >>> reader = tfrio.RecordReader("train.tfrecord")
+    >>> len(reader), type(reader[0]), len(reader[10:20])
+    (100, <class 'bytes'>, 10)
+    """
+
+    def __init__(
+        self,
+        paths: Any,
+        *,
+        compression: str | None = "auto",
+        verify: bool = True,
+        on_error: str = "raise",
+        io: str = "auto",
+        index: Any = None,
+        threads: int | None = None,
+        max_record_bytes: int = 2**31,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_bytes: int | None = None,
+        storage_options: Options = None,
+    ) -> None:
+        reading = compression, verify, on_error, io, index, threads, max_record_bytes
+        super().__init__(
+            Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options))
+        )
+
+    def _batch_plan(self) -> None:
+        return None
+
+    def _items(self, job: _core.Job) -> Iterable[list[bytes]]:
+        return (job.payloads(False),)
+
+    def _batch(self, job: _core.Job) -> list[bytes]:
+        return job.payloads(False)
+
+    def view(self, index: int) -> memoryview:
+        """One payload, checked but not copied: a read-only view that keeps its mapping alive.
+
+        >>> tfrio.RecordReader("train.tfrecord").view(0).readonly
+        True
+        """
+        try:
+            view: memoryview = self._one(index).payloads(True)[0]
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+        return view
+
+    def follow(
+        self, *, poll_interval: float = 0.1, timeout: float | None = None
+    ) -> Iterator[bytes]:
+        """The records of one local file, and then each new one as it is completed.
+
+        It ends once the file has not grown for `timeout` seconds; by default, never. A record that
+        is then still incomplete is a `TruncatedFileError`.
+
+        >>> len(list(tfrio.RecordReader("train.tfrecord").follow(timeout=0)))
+        100
+        """
+        from .follow import growing
+
+        self._check_open()
+        if self._part is not None:
+            raise ValueError("a slice of a reader cannot be followed")
+        source = growing(self._files, poll_interval, timeout, self._check_open)
+        return self._each(jobs_in_order(self._files.only(source), None, None, 1))
+
+
+class ExampleReader(Reader[Example, Example]):
+    """The Examples or SequenceExamples of TFRecord files, as dicts of arrays.
+
+    `features` is a dict of specs, a list of keys, or `None` for every key. With `copy=False`, one
+    record's packed floats, raw arrays and tensors are read-only views of the mapped file; batches
+    are always copies. The other arguments are those of `RecordReader`.
+
+    >>> reader = tfrio.ExampleReader("train.tfrecord", features)
+    >>> int(reader[41]["label"]), next(reader.batches(32))["x"].shape
+    (41, (32, 3))
+    """
+
+    def __init__(
+        self,
+        paths: Any,
+        features: specs.Features = None,
+        *,
+        copy: bool = True,
+        compression: str | None = "auto",
+        verify: bool = True,
+        on_error: str = "raise",
+        io: str = "auto",
+        index: Any = None,
+        threads: int | None = None,
+        max_record_bytes: int = 2**31,
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_bytes: int | None = None,
+        storage_options: Options = None,
+    ) -> None:
+        self._features = specs.checked(features)
+        self._views = not copy
+        self._memoryviews = True
+        self._packed = False
+        reading = compression, verify, on_error, io, index, threads, max_record_bytes
+        super().__init__(
+            Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options))
+        )
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._compiled: Plan | None = None
+        self._finders: dict[str, Finder] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_features", "_views", "_memoryviews", "_packed")
+        return super().__getstate__() | {name: getattr(self, name) for name in own}
+
+    def _plan(self) -> Plan:
+        if self._compiled is None:
+            features = self._features
+            if isinstance(features, list):
+                features = sampled_spec(self._files, features)
+            self._compiled = Plan(features, packed=self._packed, views=self._memoryviews)
+        return self._compiled
+
+    def _batch_plan(self) -> _core.Plan:
+        return self._plan().core
+
+    def _items(self, job: _core.Job) -> Iterator[list[Example]]:
+        plan, row = self._plan(), 0
+        while row < len(job):
+            examples = job.examples(plan.core, row, self._views)
+            if not plan.images:
+                yield examples
+            for offset, example in enumerate(examples if plan.images else ()):
+                yield [self._with_images(job, dict(example), row + offset)]
+            row += len(examples)
+
+    def _batch(self, job: _core.Job) -> Example:
+        plan = self._plan()
+        batch = job.take_batch(plan.core)
+        return self._with_images(job, batch, None) if plan.images else batch
+
+    def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Example]:
+        if threads > 1 and self._plan().images and all(s.repeatable for s in self._files.sources):
+            return ReadAhead(jobs, self._batch, threads=threads, depth=threads + 1)
+        return map(self._batch, jobs)
+
+    def _with_images(self, job: _core.Job, columns: Example, row: int | None) -> Example:
+        try:
+            return self._plan().decode_images(columns)
+        except BadImage as bad:
+            file, record, offset = job.place(bad.row if row is None else row)
+            raise bad.at(self._files.sources[file].name, record, offset) from None
+
+    def find(self, key: str, value: Any) -> Int64s:
+        """The numbers of the records whose feature `key` holds `value`, in ascending order.
+
+        It uses the tables that `write_indexes(key=...)` saved, or else builds them in memory.
+
+        >>> tfrio.ExampleReader("train.tfrecord").find("label", 41).tolist()
+        [41]
+        """
+        shards = self._shards
+        if key not in self._finders:
+            from .keys import Finder
+
+            self._finders[key] = Finder(
+                shards, key, functools.partial(sampled_spec, self._files, [key])
+            )
+        try:
+            records = self._finders[key].find(value)
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+        return np.array(records if self._part is None else self._part.places(records), np.int64)
+
+    def close(self) -> None:
+        """Release the files, and end this reader's iterators. Arrays and views stay valid."""
+        super().close()
+        self._finders = {}
+
+    def _with_copies(self) -> ExampleReader:
+        twin = self._copy()
+        twin._views, twin._memoryviews, twin._compiled = False, False, None
+        return twin
+
+    def _arrow_batches(self, batch_size: int) -> Iterator[Example]:
+        """Batches with bytes as `PackedBytes`, and with `_present` on ragged columns."""
+        twin = self._copy()
+        twin._packed, twin._compiled = True, None
+        return twin.batches(batch_size)
+
+
+def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
+    """The spec that a list of keys stands for, from the first records."""
+    if not all(source.repeatable for source in files.sources):
+        return dict.fromkeys(keys, AsStored())
+
+    def sample() -> Generator[memoryview, None, None]:
+        forgiving = Files(files.sources, files.settings._replace(on_error="skip"))
+        left = _SAMPLE_RECORDS
+        for job in jobs_in_order(forgiving, None, None, 1):
+            if job.error is not None:
+                raise files.error(job.error)
+            yield from job.payloads(False)[:left]
+            left -= len(job)
+            if left <= 0:
+                return
+
+    try:
+        with contextlib.closing(sample()) as payloads:
+            return spec_for_keys(keys, payloads)
+    except ParseError as error:
+        message = str(error).rpartition(" [key ")[0]
+        raise ParseError(message, path=files.sources[0].name, key=error.key) from None

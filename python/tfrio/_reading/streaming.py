@@ -1,0 +1,170 @@
+"""Reading in order: feeds files to the core's pipeline, and takes its jobs."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterator
+from typing import Any, Protocol
+
+from .. import _core
+from .._storage.compression import StreamDamage
+from .._storage.files import Files
+from .._storage.sources import Chunks, LocalFile, Source
+from .._threads import ReadAhead, refuse_forked
+
+Jobs = Generator[_core.Job, None, None]
+
+_LOOSE_RECORDS = 512
+_LOOSE_BYTES = 1 << 20
+_PIECES_AHEAD = 24  # Shared among the files that are being read at once.
+_FILES_AHEAD = 4
+_WORTH_A_THREAD_BYTES = 64 << 10
+
+
+class Feed(Protocol):
+    def ready(self) -> bool:
+        """Whether `push` would not keep the consumer waiting."""
+
+    def push(self, pipeline: _core.Pipeline) -> bool:
+        """Give the pipeline more input; false if there is none left."""
+
+    def close(self) -> None: ...
+
+
+def default_prefetch(threads: int) -> int:
+    return 2 * threads + 2 if threads > 1 else 1
+
+
+def run(feed: Feed, pipeline: _core.Pipeline) -> Jobs:
+    """The jobs, in order. An exception of the feed comes after all that was fed before it."""
+    pid = os.getpid()
+    feeding, starved = True, False
+    failure: Exception | None = None
+    try:
+        while True:
+            while feeding and (starved or (pipeline.hungry() and feed.ready())):
+                starved = False
+                try:
+                    feeding = feed.push(pipeline)
+                except Exception as error:
+                    feeding, failure = False, error
+                if not feeding:
+                    pipeline.finish()
+            job = pipeline.next()
+            if job is not None:
+                yield job
+                refuse_forked(pid)
+            elif feeding:
+                starved = True
+            elif failure is not None:
+                raise failure
+            else:
+                return
+    finally:
+        del pipeline, failure  # The threads end now, even if a traceback keeps this frame.
+        feed.close()
+
+
+def jobs_in_order(
+    files: Files,
+    plan: _core.Plan | None,
+    batch_size: int | None,
+    threads: int,
+    *,
+    read_ahead: bool = False,
+) -> Jobs:
+    """Jobs of `batch_size` records; with `None`, of whatever number is handy.
+
+    With `read_ahead`, files are fetched and inflated ahead even if one thread makes the jobs.
+    """
+    loose_bytes = None if batch_size else _LOOSE_BYTES
+    size, prefetch = batch_size or _LOOSE_RECORDS, default_prefetch(threads)
+    return run(
+        _FileFeed(files, _files_at_once(files) if read_ahead or threads > 1 else 1),
+        _core.Pipeline(plan, files.options, size, loose_bytes, threads, prefetch),
+    )
+
+
+def _files_at_once(files: Files) -> int:
+    waits_on_network = any(source.remote for source in files.sources)
+    return _FILES_AHEAD if waits_on_network else min(files.threads, _FILES_AHEAD)
+
+
+class _FileFeed:
+    """Mapped files go to the pipeline whole, and all others as pieces."""
+
+    def __init__(self, files: Files, at_once: int) -> None:
+        self._files = files
+        self._at_once = at_once
+        self._unopened = deque(enumerate(files.sources))
+        # Each is a mapped file, an iterator of pieces, or what opening it raised.
+        self._opened: deque[tuple[int, Any]] = deque()
+
+    def ready(self) -> bool:
+        self._open_ahead()
+        if not self._opened:
+            return True
+        content = self._opened[0][1]
+        return (
+            content.ready() if isinstance(content, ReadAhead) else not isinstance(content, Iterator)
+        )
+
+    def push(self, pipeline: _core.Pipeline) -> bool:
+        self._open_ahead()
+        if not self._opened:
+            return False
+        number, content = self._opened[0]
+        if isinstance(content, Exception):
+            raise content
+        if isinstance(content, _core.LocalFile):
+            pipeline.push_file(number, content)
+        else:
+            try:
+                pipeline.push_bytes(number, next(content))
+                return True
+            except StopIteration:
+                pipeline.end_file(number)
+            except StreamDamage as damage:
+                pipeline.end_file(number, str(damage), damage.truncated)
+        self._opened.popleft()
+        return True
+
+    def _open_ahead(self) -> None:
+        while self._unopened and len(self._opened) < self._at_once:
+            number, source = self._unopened.popleft()
+            try:
+                self._opened.append((number, self._open(source)))
+            except Exception as error:
+                self._opened.append((number, error))
+
+    def _open(self, source: Source) -> Any:
+        files = self._files
+        files.seen.check(source)
+        if source.local_path is not None and files.is_plain(source):
+            file = files.open_local(source, source.local_path)
+            pieces = files.content(source)
+        elif entry := files.cached(source):
+            with entry:
+                file = files.open_local(source, entry.path, entry.fd)
+            pieces = _pieces_of_copy(file, entry.path)
+        else:
+            file, pieces = None, files.content(source)
+        if file and file.mapped:
+            return file
+        if self._at_once == 1 or not source.repeatable:  # A wait on a pipe could not be stopped.
+            return pieces
+        if source.local_path is not None and source.size() < _WORTH_A_THREAD_BYTES:
+            return pieces
+        return ReadAhead(pieces, depth=_PIECES_AHEAD // self._at_once)
+
+    def close(self) -> None:
+        while self._opened:
+            content = self._opened.pop()[1]
+            if close := getattr(content, "close", None):
+                close()
+
+
+def _pieces_of_copy(file: _core.LocalFile, path: str) -> Chunks:
+    """`file` is held only to keep the copy at `path` in the cache."""
+    yield from LocalFile(path).chunks()

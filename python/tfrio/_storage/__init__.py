@@ -1,0 +1,1 @@
+"""Paths to bytes: local, compressed and remote files, and the cache."""

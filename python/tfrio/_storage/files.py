@@ -1,0 +1,150 @@
+"""A reader's files and settings, and how each file's bytes are reached."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import _core
+from .._faults import public_error
+from .._threads import thread_count
+from .cache import Cache, Entry
+from .changes import SeenFiles
+from .compression import inflate, normalise
+from .paths import expand
+from .sources import Chunks, Source
+
+if TYPE_CHECKING:
+    from .remote import Server
+
+_NETWORK_TYPES = (
+    "nfs",
+    "cifs",
+    "smb",
+    "fuse.",
+    "lustre",
+    "ceph",
+    "gpfs",
+    "beegfs",
+    "9p",
+    "afs",
+    "weka",
+)
+
+
+class Settings(NamedTuple):
+    compression: str | None = "auto"
+    verify: bool = True
+    on_error: str = "raise"
+    io: str = "auto"
+    index_paths: Any = None
+    threads: int | None = None
+    max_record_bytes: int = 2**31
+    cache_dir: str | os.PathLike[str] | None = None
+    cache_bytes: int | None = None
+    storage_options: Mapping[str, Any] | None = None
+
+
+def _check_choice(name: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+@functools.cache
+def _network_devices() -> frozenset[int]:
+    devices = set()
+    try:
+        with open("/proc/self/mountinfo", errors="replace") as mounts:
+            for line in mounts:
+                kind = line.partition(" - ")[2].partition(" ")[0]
+                if kind == "fuse" or kind.startswith(_NETWORK_TYPES):
+                    devices.add(os.makedev(*map(int, line.split()[2].split(":"))))
+    except OSError:
+        pass
+    return frozenset(devices)
+
+
+class Files:
+    """Holds nothing open, so it pickles as its paths."""
+
+    def __init__(self, sources: list[Source], settings: Settings) -> None:
+        _check_choice("on_error", settings.on_error, "raise", "skip", "salvage")
+        _check_choice("io", settings.io, "auto", "mmap", "pread")
+        if settings.max_record_bytes < 0:
+            raise ValueError(f"max_record_bytes must not be negative: {settings.max_record_bytes}")
+        self.sources = sources
+        self.settings = settings._replace(compression=normalise(settings.compression))
+        self.threads = thread_count(settings.threads)
+        self.cache = Cache(settings.cache_dir, settings.cache_bytes)
+        self.seen = SeenFiles()
+        self._servers: dict[str, Server] = {}
+        self.options = self.options_with(settings.on_error)
+
+    @classmethod
+    def at(cls, paths: Any, settings: Settings) -> Files:
+        return cls(expand(paths, settings.storage_options), settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Files, (self.sources, self.settings)
+
+    def options_with(self, on_error: str) -> _core.ReadOptions:
+        limit = min(int(self.settings.max_record_bytes), 2**63)
+        return _core.ReadOptions(bool(self.settings.verify), on_error, limit)
+
+    def only(self, source: Source, **changes: Any) -> Files:
+        return Files([source], self.settings._replace(**changes))
+
+    def compression(self, source: Source) -> str:
+        chosen = self.settings.compression
+        return source.compression() if chosen == "auto" else str(chosen)
+
+    def is_plain(self, source: Source) -> bool:
+        """Whether the records lie in a local file as they are."""
+        return source.local_path is not None and self.compression(source) == "none"
+
+    def content(self, source: Source) -> Chunks:
+        """The frames of a file, in pieces. Raises `StreamDamage` after all that was good."""
+        with contextlib.closing(source.chunks()) as chunks:
+            first = next(chunks, b"")  # Then a remote file's compression takes no request.
+            stored = itertools.chain([first] if first else [], chunks)
+            kind = self.compression(source)
+            yield from stored if kind == "none" else inflate(stored, kind)
+
+    @property
+    def variant(self) -> str:
+        """What, beside the file itself, decides its content in the cache."""
+        return str(self.settings.compression)
+
+    def cached(self, source: Source) -> Entry | None:
+        """The content of a file, if the cache happens to hold it."""
+        try:
+            return self.cache.lookup(source, self.variant)
+        except PermissionError:
+            return None
+
+    def server_of(self, url: str) -> Server:
+        """The same one each time, so that it lists a folder once."""
+        from .remote import Server
+
+        return self._servers.setdefault(url, Server(url, self.settings.storage_options))
+
+    def should_map(self, path: str) -> bool:
+        if self.settings.io != "auto":
+            return self.settings.io == "mmap"
+        devices = _network_devices()
+        return not devices or os.stat(path).st_dev not in devices
+
+    def open_local(self, source: Source, path: str, descriptor: int = -1) -> _core.LocalFile:
+        """Open the local file at `path`, which holds the frames of `source`."""
+        try:
+            return _core.LocalFile(os.fsencode(path), self.should_map(path), descriptor)
+        except _core.Fault as fault:
+            raise public_error(fault, source.name) from None
+
+    def error(self, fault: _core.Fault, features: Any = None) -> Exception:
+        name = None if fault.file is None else self.sources[fault.file].name
+        return public_error(fault, name, features)

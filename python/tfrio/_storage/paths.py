@@ -1,0 +1,276 @@
+"""From a `paths` argument to the files that it names."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import stat
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol
+
+from .._errors import TFRecordError
+from .._threads import map_on_threads
+from .sources import LocalFile, Options, Pipe, Source, from_file_object, local_name
+from .urls import is_url, public, split_url
+
+__all__ = ["LOOKUPS_IN_FLIGHT", "SHARD", "expand", "is_url"]
+
+SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<suffix>(?:\..*)?)")
+_SHARD_SET = re.compile(r"(?P<stem>.+)@(?P<count>[1-9]\d{0,6})(?P<suffix>(?:\.[^@]*)?)")
+_COMPRESSION_SUFFIXES = (".gz", ".zlib")
+LOOKUPS_IN_FLIGHT = 8
+_WILDCARD = re.compile(r"[*?\[]")
+_NOT_DATA = re.compile(
+    r"\..*|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)|.*_\$folder\$"
+    r"|(README|LICEN[CS]E|(MD5|SHA\d+)SUMS)(\.\w+)?|.*[.-]index\.(npy|npz|parquet)"
+    r"|.*\.(idx|index|tfindex|json|jsonl|txt|md|csv|tsv|yaml|yml|pbtxt|crc|md5|sha1|sha256)",
+    re.DOTALL,
+)
+
+
+class Tree(Protocol):
+    """A file system, as far as finding files goes. A folder is "" or ends in a slash."""
+
+    lists_every_file: bool  # A web server's page for a folder need not.
+
+    def find(self, path: str) -> Source | bool:
+        """The file at `path`; otherwise whether a folder is there."""
+
+    def entries(self, folder: str) -> Mapping[str, bool] | None:
+        """Whether each name in `folder` is a folder itself; `None` if it may not be listed."""
+
+    def listed(self, path: str) -> Source:
+        """The file at `path`, which a listing showed or which is taken on trust."""
+
+    def is_hidden_file(self, path: str) -> bool: ...
+
+
+class _LocalTree:
+    lists_every_file = True
+
+    def find(self, path: str) -> Source | bool:
+        try:
+            mode = os.stat(path).st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        if stat.S_ISDIR(mode):
+            return True
+        return LocalFile(path) if stat.S_ISREG(mode) else Pipe(path)
+
+    def entries(self, folder: str) -> Mapping[str, bool]:
+        try:
+            with os.scandir(folder or ".") as entries:
+                return {entry.name: entry.is_dir() for entry in entries}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+    def listed(self, path: str) -> Source:
+        found = self.find(path)
+        if not isinstance(found, Source):  # A link to nothing, which may be a shard not fetched.
+            raise _not_found("No such file", path)
+        return found
+
+    def is_hidden_file(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+
+def expand(paths: Any, storage_options: Options = None) -> list[Source]:
+    """The files of a path, glob, folder, URL, `name@N`, file object, or list of those."""
+    is_single = isinstance(paths, (str, bytes, os.PathLike, Source)) or hasattr(paths, "read")
+    if not is_single and not isinstance(paths, Iterable):
+        raise TypeError(f"paths must be a path, a list of paths or a file object, got {paths!r}")
+    if isinstance(paths, (set, frozenset)):
+        paths = sorted(paths, key=str)  # A set's own order differs between processes.
+    items = [paths] if is_single else list(paths)
+    if not items:
+        raise FileNotFoundError(errno.ENOENT, "The list of paths is empty")
+    finder = _Finder(storage_options)
+    threads = LOOKUPS_IN_FLIGHT if all(map(is_url, items)) else 1
+    return [source for found in map_on_threads(finder.sources, items, threads) for source in found]
+
+
+class _Finder:
+    def __init__(self, storage_options: Options) -> None:
+        self._options = storage_options
+        self._trees: dict[object, Tree] = {}
+        self._published: set[str] = set()
+
+    def sources(self, item: Any) -> list[Source]:
+        if isinstance(item, Source):
+            return [item]
+        if hasattr(item, "read") and not isinstance(item, os.PathLike):
+            return [from_file_object(item)]
+        if isinstance(item, bytes) and b"\0" in item:
+            raise TypeError("paths holds data, not a path; wrap it in io.BytesIO")
+        if not isinstance(item, (str, bytes, os.PathLike)):
+            raise TypeError(f"a path must be a str, a PathLike or a file object, got {item!r}")
+        tree, path = self._tree(os.fsdecode(item))
+        shard_set = _SHARD_SET.fullmatch(_split(path)[1])
+        try:
+            found = tree.find(path)
+        except PermissionError:  # To those who may not list, S3 says this of a missing key too.
+            if not shard_set and not _WILDCARD.search(path):
+                raise
+            found = False
+        if isinstance(found, Source):
+            self._refuse_unpublished(tree, [path])
+            return [found]
+        if shard_set and not found:
+            names = self._shards(tree, _split(path)[0], shard_set)
+        else:
+            names = self._matches(tree, path, is_folder=found)
+        return [tree.listed(name) for name in names]
+
+    def _tree(self, name: str) -> tuple[Tree, str]:
+        if not is_url(name):
+            return _LocalTree(), local_name(name)
+        from .remote import RemoteTree
+
+        path, rest = split_url(name)
+        server = (*path.split("/")[:3], rest)
+        return self._trees.setdefault(server, RemoteTree(name, self._options)), path
+
+    def _matches(self, tree: Tree, path: str, is_folder: bool) -> list[str]:
+        if is_folder:
+            folder, patterns = path if path.endswith("/") else path + "/", ["*"]
+        elif wildcard := _WILDCARD.search(path, _path_start(path)):
+            folder = _split(path[: wildcard.start()])[0]
+            patterns = [part for part in path[len(folder) :].split("/") if part]
+            if path.endswith("/") or patterns[-1] == "**":
+                patterns.append("*")
+        else:
+            raise _not_found("No such file or directory" + _shard_hint(tree, path), path)
+        matches = sorted(set(_glob(tree, folder, patterns)))
+        names = [name for name in matches if _is_data(name)]
+        if not names:
+            others = [_split(n.rstrip("/"))[1] + "/" * n.endswith("/") for n in matches[:3]]
+            hint = f" (passed over: {', '.join(others)})" if others else ""
+            raise _not_found(f"No data file {'is in' if is_folder else 'matches'} it{hint}", path)
+        self._refuse_unpublished(tree, names)
+        _check_shard_sets(names)
+        return names
+
+    def _shards(self, tree: Tree, folder: str, shard_set: re.Match[str]) -> list[str]:
+        stem, count, suffix = shard_set["stem"], int(shard_set["count"]), shard_set["suffix"]
+        spellings = [(stem, suffix)]
+        if not suffix:
+            spellings += [(stem.removesuffix(end), end) for end in _COMPRESSION_SUFFIXES]
+        entries = tree.entries(folder) if tree.lists_every_file else None
+        best: tuple[list[str], list[str]] | None = None
+        for start, end in spellings:
+            for width in sorted({5, max(5, len(str(count)))}):
+                names = [f"{start}-{i:0{width}}-of-{count:05}{end}" for i in range(count)]
+                if entries is not None:
+                    missing = [name for name in names if name not in entries]
+                else:
+                    missing = [] if tree.find(folder + names[0]) else names
+                if best is None or len(missing) < len(best[1]):
+                    best = names, missing
+            if best and not best[1]:
+                break
+        assert best is not None
+        paths = [folder + name for name in best[0]]
+        self._refuse_unpublished(tree, paths[:1])
+        if missing := best[1]:
+            raise _not_found(f"{len(missing)} of {count} shards are missing", folder + missing[0])
+        return paths
+
+    def _refuse_unpublished(self, tree: Tree, paths: list[str]) -> None:
+        for path in paths:
+            folder, name = _split(path)
+            shard = SHARD.fullmatch(name)
+            marker = shard and f"{folder}.{shard['stem']}.publishing"
+            if not marker or marker in self._published:
+                continue
+            if tree.is_hidden_file(marker):
+                raise TFRecordError(
+                    "a writer is publishing these shards, or was stopped while it did, so old and "
+                    f"new ones may be mixed: wait, or write them again ({public(marker)} exists)",
+                    path=public(path),
+                )
+            self._published.add(marker)
+
+
+def _split(path: str) -> tuple[str, str]:
+    folder, slash, name = path.rpartition("/")
+    return folder + slash, name
+
+
+def _path_start(path: str) -> int:
+    """Where the path starts in a URL. The brackets of an IPv6 host are no wildcard."""
+    host = re.match(r"\w+://[^/]*\[[0-9a-fA-F:]*:[0-9a-fA-F:]*\]", path)
+    return host.end() if host else 0
+
+
+def _is_data(path: str) -> bool:
+    return not path.endswith("/") and not _NOT_DATA.fullmatch(_split(path)[1])
+
+
+def _not_found(message: str, path: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, message, public(path) if is_url(path) else path)
+
+
+def _shard_hint(tree: Tree, path: str) -> str:
+    folder, name = _split(path)
+    try:
+        entries = tree.entries(folder) if tree.lists_every_file else None
+    except OSError:
+        return ""
+    shards = filter(None, map(SHARD.fullmatch, entries or ()))
+    shard = next((s for s in shards if name in (s["stem"], s["stem"] + s["suffix"])), None)
+    return f" (for its shards, use '{name}@{int(shard['count'])}')" if shard else ""
+
+
+def _glob(tree: Tree, folder: str, patterns: list[str]) -> Iterator[str]:
+    """What matches `patterns`, one a level, below `folder`. Folders end in a slash."""
+    import fnmatch
+
+    pattern, deeper = patterns[0], patterns[1:]
+    if deeper and not _WILDCARD.search(pattern):
+        yield from _glob(tree, f"{folder}{pattern}/", deeper)
+        return
+    entries = tree.entries(folder)
+    if entries is None:
+        raise PermissionError(
+            errno.EACCES,
+            "The folder cannot be listed; name its files, or use name@N",
+            public(folder),
+        )
+    if pattern == "**":
+        yield from _glob(tree, folder, deeper)
+        deeper, pattern = patterns, "*"
+    is_literal = pattern in entries and pattern != "*"
+    for name in [pattern] if is_literal else fnmatch.filter(entries, pattern):
+        if not deeper:
+            yield folder + name + "/" * entries[name]
+            continue
+        is_hidden = not is_literal and name.startswith((".", "_temporary"))
+        # As in a shell, "**" does not follow links, which could list a file many times.
+        is_link = patterns[0] == "**" and os.path.islink(folder + name)
+        if entries[name] and not is_hidden and not is_link:
+            yield from _glob(tree, f"{folder}{name}/", deeper)
+
+
+def _check_shard_sets(paths: list[str]) -> None:
+    sets: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for shard in filter(None, map(SHARD.fullmatch, paths)):
+        sets[shard["stem"]][int(shard["count"])].add(int(shard["number"]))
+    for stem, numbers_by_count in sets.items():
+        name = public(stem) if is_url(stem) else stem
+        if len(numbers_by_count) > 1:
+            choices = " and ".join(f"'{name}@{count}'" for count in sorted(numbers_by_count))
+            raise TFRecordError(
+                f"the paths match several sets of shards, {choices}, which may hold the same "
+                "records: name one, or remove the old one"
+            )
+        ((count, numbers),) = numbers_by_count.items()
+        if len(numbers) < count:
+            first = next(i for i in range(count) if i not in numbers)
+            warnings.warn(
+                f"only {len(numbers)} of the {count} shards of {name} were found; "
+                f"the first one missing is number {first}",
+                stacklevel=6,
+            )

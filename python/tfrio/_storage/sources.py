@@ -1,0 +1,298 @@
+"""Stored files, as readers see them: local files, pipes and file objects. `remote` adds URLs."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import threading
+from collections.abc import Generator, Mapping
+from typing import Any
+
+from .. import _core
+from .._errors import FileChangedError
+from .compression import HEAD_BYTES, PIECE_BYTES, Compression, detect
+from .urls import is_url, public
+
+Chunks = Generator[bytes, None, None]
+Options = Mapping[str, Any] | None
+
+
+class Source:
+    """One stored file. It holds no descriptor between calls."""
+
+    name: str  # For messages, so free of credentials.
+    local_path: str | None = None  # Absolute; only for a regular local file.
+    repeatable = True
+    remote = False
+    _detected: tuple[str, Compression] | None = None
+
+    def size(self) -> int:
+        """The number of stored bytes, before any inflating."""
+        raise NotImplementedError
+
+    def version(self) -> str:
+        """Text that changes whenever the content does."""
+        raise NotImplementedError
+
+    def identity(self) -> str | None:
+        """What names this file in every process, if anything does."""
+        return None
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        """`size` stored bytes from `offset`; fewer only where the file ends."""
+        raise NotImplementedError
+
+    def chunks(self) -> Chunks:
+        """All stored bytes, in order and of one version. An early end is an error."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> int:
+        """The checksum of the stored bytes by which an index knows its file."""
+        extents = _core.sampled_extents(self.size())
+        return _core.crc32c(b"".join(self.read_range(*extent) for extent in extents), 0)
+
+    def serves_ranges(self) -> bool:
+        return self.repeatable
+
+    def modified(self) -> float | None:
+        """When a remote file was written, if its listing said."""
+        return None
+
+    def compression(self) -> Compression:
+        version = self.version()
+        if self._detected is None or self._detected[0] != version:
+            self._detected = version, detect(self.read_range(0, HEAD_BYTES))
+        return self._detected[1]
+
+    def sibling(self, relative: str) -> Source | None:
+        """The file at `relative` from this one's folder, if there is one."""
+        return None
+
+    def write_sibling(self, relative: str, data: Any) -> None:
+        """Make the file at `relative` from this one's folder, atomically."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class LocalFile(Source):
+    local_path: str
+
+    def __init__(self, path: str) -> None:
+        self.name = path
+        # Not abspath, which drops "link/.." without following the link.
+        self.local_path = os.path.join(os.getcwd(), path) if ".." in path else os.path.abspath(path)
+
+    def size(self) -> int:
+        return self.status().st_size
+
+    def version(self) -> str:
+        status = self.status()
+        return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+    def identity(self) -> str:
+        return os.path.realpath(self.local_path)
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        with self._open() as file:
+            file.seek(offset)
+            data: bytes = file.read(max(min(size, os.fstat(file.fileno()).st_size - offset), 0))
+            return data
+
+    def chunks(self) -> Chunks:
+        """The file as it was when opened. It may be replaced or appended to meanwhile."""
+        with self._open() as file:
+            fd = file.fileno()
+            seen = os.fstat(fd)
+            size, offset = seen.st_size, 0
+            tail_offset = max(size - 64, 0)
+            tail = os.pread(fd, size - tail_offset, tail_offset)
+            while offset < size:
+                chunk = os.pread(fd, min(PIECE_BYTES, size - offset), offset)
+                now = os.fstat(fd)
+                changed = (now.st_size, now.st_mtime_ns) != (seen.st_size, seen.st_mtime_ns)
+                if changed and now.st_size > size:
+                    changed = os.pread(fd, len(tail), tail_offset) != tail
+                if changed or not chunk:
+                    raise FileChangedError("the file changed while it was read", path=self.name)
+                seen = now
+                offset += len(chunk)
+                yield chunk
+
+    def sibling(self, relative: str) -> Source | None:
+        sibling = LocalFile(os.path.join(os.path.dirname(self.local_path), relative))
+        sibling.name = os.path.join(os.path.dirname(self.name), relative)
+        return sibling if os.path.isfile(sibling.local_path) else None
+
+    def write_sibling(self, relative: str, data: Any) -> None:
+        write_atomically(os.path.join(os.path.dirname(self.local_path), relative), data)
+
+    def status(self) -> os.stat_result:
+        try:
+            return os.stat(self.local_path)
+        except FileNotFoundError:
+            raise self._removed() from None
+
+    def _open(self) -> Any:
+        try:
+            return open(self.local_path, "rb")
+        except FileNotFoundError:
+            raise self._removed() from None
+
+    def _removed(self) -> FileChangedError:
+        return FileChangedError("the file was removed after the reader was made", path=self.name)
+
+
+def _name_of(file: Any) -> str:
+    name = getattr(file, "name", None)
+    return public(name) if isinstance(name, str) and name else f"<{type(file).__name__}>"
+
+
+class SeekableObject(Source):
+    """A caller's file object, from the position that it had when given. It is never closed."""
+
+    def __init__(self, file: Any) -> None:
+        self.name = _name_of(file)
+        self._file = file
+        self._start: int = file.tell()
+        self._seeking = threading.Lock()
+
+    def size(self) -> int:
+        with self._seeking:
+            self._file.seek(0, os.SEEK_END)
+            end: int = self._file.tell()
+        return max(end - self._start, 0)
+
+    def version(self) -> str:
+        return ""  # There is nothing to go by; even the size may cost a pass, as in a GzipFile.
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        pieces = []
+        with self._seeking:
+            self._file.seek(self._start + offset)
+            while size > 0 and (piece := self._file.read(min(size, 16 * PIECE_BYTES))):
+                pieces.append(piece)
+                size -= len(piece)
+        return b"".join(pieces)
+
+    def chunks(self) -> Chunks:
+        offset = 0
+        while chunk := self.read_range(offset, PIECE_BYTES):
+            offset += len(chunk)
+            yield chunk
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"a reader of the file object {self.name} cannot be pickled; give a path")
+
+
+class Pipe(Source):
+    """Bytes that come once: from a FIFO or device at a path, or an unseekable file object."""
+
+    repeatable = False
+
+    def __init__(self, path_or_file: Any) -> None:
+        self._path = os.path.abspath(path_or_file) if isinstance(path_or_file, str) else None
+        self._file: Any = None if self._path else path_or_file
+        self.name = path_or_file if self._path else _name_of(path_or_file)
+        self._head: bytes | None = None
+        self._taken = False
+
+    def size(self) -> int:
+        raise self._only_in_order()
+
+    def version(self) -> str:
+        return ""
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        raise self._only_in_order()
+
+    def compression(self) -> Compression:
+        return detect(self._peek())
+
+    def chunks(self) -> Chunks:
+        if self._taken:
+            raise OSError(errno.ESPIPE, "this is a pipe, and was read already", self.name)
+        self._taken = True
+        try:
+            if head := self._peek():
+                yield head
+            if len(head) >= HEAD_BYTES:
+                yield from iter(self._read, b"")
+        finally:
+            self._close()
+
+    def _peek(self) -> bytes:
+        if self._head is None:
+            head = b""
+            while len(head) < HEAD_BYTES and (more := self._read()):
+                head += more
+            self._head = head
+        return self._head
+
+    def _read(self) -> bytes:
+        """Whatever has arrived, once anything has."""
+        if self._file is None and self._path:
+            self._file = open(self._path, "rb", buffering=0)  # noqa: SIM115
+        data = getattr(self._file, "read1", self._file.read)(PIECE_BYTES)
+        if data is None:
+            raise BlockingIOError(errno.EAGAIN, "the file object must be blocking", self.name)
+        return bytes(data)
+
+    def _close(self) -> None:
+        if self._path and self._file is not None:
+            self._file.close()
+
+    __del__ = _close
+
+    def _only_in_order(self) -> TypeError:
+        return TypeError(
+            f"{self.name} is a pipe, which has no length or random access: "
+            "iterate over it, or save it to a file first"
+        )
+
+    def __reduce__(self) -> Any:
+        if self._path is None or self._file is not None:
+            raise TypeError(f"a reader of the open pipe {self.name} cannot be pickled")
+        return Pipe, (self._path,)
+
+
+def from_file_object(file: Any) -> Source:
+    import io
+
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f"{_name_of(file)} is open as text; open it with 'rb'")
+    seekable = getattr(file, "seekable", None)
+    return SeekableObject(file) if seekable and seekable() else Pipe(file)
+
+
+def local_name(path: str | bytes | os.PathLike[Any]) -> str:
+    """The name of the local file that a path or a `file://` URL stands for."""
+    name = os.fsdecode(path).removeprefix("file://")
+    return os.path.expanduser(name) if name[:1] == "~" and not os.path.lexists(name) else name
+
+
+def write_atomically(
+    path_or_url: str | os.PathLike[str], data: Any, storage_options: Options = None
+) -> None:
+    """Make a file that holds `data`, and its folders. No one sees a part of it."""
+    if is_url(path_or_url):
+        from .remote import Server
+
+        Server(str(path_or_url), storage_options).write(str(path_or_url), bytes(data))
+        return
+    path = local_name(path_or_url)
+    folder, name = os.path.split(path)
+    os.makedirs(folder or ".", exist_ok=True)
+    partial = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise

@@ -1,0 +1,1 @@
+"""The work behind the command's reports and repairs."""

@@ -1,0 +1,207 @@
+"""The two writers."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from .. import _core, _process
+from .._features.lowering import Encoder
+from .._storage.sources import Options
+from .._threads import ReadAhead, thread_count
+from .output import Output, WriteSettings
+
+W = TypeVar("W", bound="_Writer")
+
+
+class _Writer:
+    def __init__(self, path: Any, settings: WriteSettings) -> None:
+        self._threads = thread_count(settings.threads)
+        self._output = Output(path, settings)
+        self._process = _process.token
+        self._lock = threading.RLock()  # A signal handler may close the writer during a write.
+        self._closed = False
+        self._if_dropped = weakref.finalize(self, self._output.abandon, "was never closed")
+
+    @property
+    def paths(self) -> list[str]:
+        """The final names of the files. With `max_shard_bytes` they are settled by `close()`."""
+        return self._output.paths
+
+    def _locked(self) -> threading.RLock:
+        if self._process is not _process.token:
+            raise RuntimeError("this writer belongs to the parent process; make one after the fork")
+        return self._lock
+
+    def _open_output(self) -> Output:
+        if self._closed:
+            raise ValueError("the writer is closed")
+        return self._output
+
+    def _write_frames(self, pieces: Iterable[memoryview]) -> None:
+        with self._locked():
+            self._open_output()
+            for frames in pieces:
+                output = self._open_output()
+                if len(output.frames) + len(frames) < output.buffer_bytes:
+                    output.frames.append_frames(frames)
+                else:
+                    output.write(frames)
+
+    def flush(self) -> None:
+        """Hand all records to the operating system. Only `close()` publishes atomic files."""
+        with self._locked():
+            self._open_output().flush()
+
+    def close(self) -> None:
+        """Finish the files, and give them their names. A second call does nothing."""
+        with self._locked():
+            self._closed = True
+            if self._if_dropped.detach():
+                self._output.publish()
+
+    def _discard(self) -> None:
+        """Close the writer, and remove its unpublished files."""
+        with self._locked():
+            self._closed = True
+            if self._if_dropped.detach():
+                self._output.discard()
+
+    def __enter__(self: W) -> W:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if self._process is not _process.token:
+            return
+        if kind is None:
+            return self.close()
+        with self._lock:
+            self._closed = True
+            if self._if_dropped.detach():
+                self._output.abandon(f"was left by {kind.__name__}")
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a writer cannot be pickled; give each process a file of its own")
+
+
+class RecordWriter(_Writer):
+    """Writes payloads to TFRecord files. `path` is a path, a URL or a binary file object.
+
+    - `compression`: `"auto"` goes by the suffix (`.gz`, `.zlib`); or `None`, `"gzip"`, `"zlib"`.
+    - `level`: of the compression, 0 to 9.
+    - `append`: add to one uncompressed file.
+    - `atomic`: write hidden files, which only `close()` or a clean end of `with` publishes.
+    - `shards`: deal the records to so many files, in turn.
+    - `max_shard_bytes`: or start a new file before one passes so many uncompressed bytes.
+    - `index`: save an index of each file at `close()`.
+    - `overwrite`: remove the shards of an older set with another count, instead of refusing.
+    - `storage_options`: for fsspec.
+    - `threads`: for encoding and compressing. By default the usable cores, up to 8.
+
+    >>> with tfrio.RecordWriter("raw.tfrecord") as writer:
+    ...     writer.write(b"one")
+    ...     writer.write_batch([b"two", b"three"])
+    >>> list(tfrio.RecordReader("raw.tfrecord"))
+    [b'one', b'two', b'three']
+    """
+
+    def __init__(
+        self,
+        path: Any,
+        *,
+        compression: str | None = "auto",
+        level: int | None = None,
+        append: bool = False,
+        atomic: bool = True,
+        shards: int | None = None,
+        max_shard_bytes: int | None = None,
+        index: bool = False,
+        overwrite: bool = False,
+        storage_options: Options = None,
+        threads: int | None = None,
+    ) -> None:
+        layout = compression, level, append, atomic, shards, max_shard_bytes
+        super().__init__(path, WriteSettings(*layout, index, overwrite, storage_options, threads))
+
+    def write(self, data: Any) -> None:
+        """Add one record: `bytes`, or anything else with the buffer protocol."""
+        with self._locked():
+            output = self._open_output()
+            output.frames.append(data)
+            if len(output.frames) >= output.buffer_bytes or self._closed:
+                self._open_output().write()
+
+    def write_batch(self, records: Iterable[Any]) -> None:
+        """Add many records: all of them, or, if one is refused, none."""
+        if isinstance(records, bytes | bytearray | memoryview | str):
+            raise TypeError("write_batch takes a list of records; write takes one")
+        self._write_frames([_core.frame_all(records)])
+
+
+class ExampleWriter(_Writer):
+    """Writes dicts of values as Examples or SequenceExamples.
+
+    With `features`, values are checked against the spec. With none, floats become float32, integers
+    and bools int64, and `bytes` and `str` bytes. The other arguments are those of `RecordWriter`.
+
+    >>> with tfrio.ExampleWriter("new.tfrecord", features, shards=2) as writer:
+    ...     writer.write({"x": [0.1, 0.2, 0.3], "label": 7})
+    ...     writer.write_batch({"x": np.zeros((9, 3)), "label": np.arange(9)})
+    >>> writer.paths
+    ['new.tfrecord-00000-of-00002', 'new.tfrecord-00001-of-00002']
+    """
+
+    def __init__(
+        self,
+        path: Any,
+        features: Mapping[str, Any] | None = None,
+        *,
+        compression: str | None = "auto",
+        level: int | None = None,
+        append: bool = False,
+        atomic: bool = True,
+        shards: int | None = None,
+        max_shard_bytes: int | None = None,
+        index: bool = False,
+        overwrite: bool = False,
+        storage_options: Options = None,
+        threads: int | None = None,
+    ) -> None:
+        self._encoder = Encoder(features)
+        layout = compression, level, append, atomic, shards, max_shard_bytes
+        super().__init__(path, WriteSettings(*layout, index, overwrite, storage_options, threads))
+
+    def write(
+        self, values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None = None
+    ) -> None:
+        """Add one record. `None` leaves a key out. `feature_lists` has a value for each step."""
+        # This runs once a record, so the usual case makes no call that it can do without.
+        with self._lock if self._process is _process.token else self._locked():
+            output = self._open_output() if self._closed else self._output
+            size = not feature_lists and self._encoder.append_quickly(values, output.frames)
+            if not size:
+                self._encoder.append(values, feature_lists, output.frames)
+            if (size or len(output.frames)) >= output.buffer_bytes or self._closed:
+                self._open_output().write()
+
+    def write_batch(self, columns: Mapping[str, Any]) -> None:
+        """Add a record for each row: all of them, or, if a value is refused, none.
+
+        A column is an array, a `Ragged`, a `Sparse`, or a list with a value for each record.
+        """
+        ready, records = self._encoder.columns(columns)
+        step = max(self._output.buffer_bytes * records // max(ready.weight(), 1), 1)
+        starts = range(0, records, step)
+
+        def encode(start: int) -> memoryview:
+            return ready.encode(start, start + step)
+
+        if self._threads == 1 or len(starts) < 3:
+            return self._write_frames(map(encode, starts))
+        pieces = ReadAhead(starts, encode, threads=self._threads, depth=2 * self._threads)
+        try:
+            self._write_frames(pieces)
+        finally:
+            pieces.close()
