@@ -2,12 +2,12 @@
 PYTHON ?= python3
 
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
-PIP = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
-# One build folder for all environments, so the core is compiled once.
-BUILD := --config-settings=build-dir=build/wheel
+PIP = -m pip --quiet --disable-pip-version-check
+INSTALL = $(@D)/bin/python $(PIP) install
 
 .PHONY: demo test lint bench clean
 .SECONDARY:
+.DELETE_ON_ERROR:
 
 demo: .venvs/demo/tfrio
 	@.venvs/demo/bin/python examples/demo.py $(if $(FILE),"$(FILE)")
@@ -20,7 +20,7 @@ lint: .venvs/test/tfrio
 	.venvs/test/bin/ruff check .
 	.venvs/test/bin/ruff format --check .
 	.venvs/test/bin/mypy
-	.venvs/test/bin/clang-format --dry-run --Werror $(shell find cpp tests -name '*.h' -o -name '*.cpp')
+	@.venvs/test/bin/clang-format --dry-run --Werror $(shell find cpp tests -name '*.h' -o -name '*.cpp')
 
 bench: .venvs/bench/tfrio
 	.venvs/bench/bin/python bench/run.py $(ARGS)
@@ -30,19 +30,28 @@ clean:
 
 .venvs/%/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
-	$(PIP) --upgrade pip
+	$(INSTALL) --upgrade pip
 
 .venvs/demo/requirements: .venvs/demo/pyvenv.cfg
 	@touch $@
 
 .venvs/test/requirements: .venvs/test/pyvenv.cfg $(wildcard requirements/test*.txt) requirements/lint.txt
-	$(PIP) $(addprefix -r ,$(filter %.txt,$^))
+	$(INSTALL) $(addprefix -r ,$(filter %.txt,$^))
 	@touch $@
 
-.venvs/bench/requirements: .venvs/bench/pyvenv.cfg requirements/bench.txt
-	$(PIP) -r requirements/bench.txt
+.venvs/%/requirements: .venvs/%/pyvenv.cfg requirements/%.txt
+	$(INSTALL) -r requirements/$*.txt
 	@touch $@
 
-.venvs/%/tfrio: .venvs/%/requirements $(SOURCES)
-	$(PIP) $(BUILD) .
+# One wheel serves every environment. Its tools stay in place, so a rebuild compiles only what changed.
+build/wheel/done: .venvs/build/requirements $(SOURCES)
+	@rm -rf $(@D)
+	@echo "Building tfrio. The first time takes a few minutes."
+	.venvs/build/bin/python $(PIP) wheel --no-deps --no-build-isolation --wheel-dir $(@D) \
+		--config-settings=build-dir=build/core .
+	@touch $@
+
+.venvs/%/tfrio: .venvs/%/requirements build/wheel/done
+	$(INSTALL) --force-reinstall --no-deps build/wheel/*.whl
+	$(INSTALL) build/wheel/*.whl
 	@touch $@
