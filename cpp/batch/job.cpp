@@ -43,7 +43,8 @@ class LookAhead {
  public:
   LookAhead(const Records& records, size_t lead) {
     const Extent scanned = records.scanned;
-    if (scanned.size == 0 || scanned.size > kMostBytes) return;
+    if (scanned.size == 0 || scanned.size > std::min(kMostBytes, records.size() * kLongRecord))
+      return;
     const LocalFile& file = *records.files.back().file;
     const uint64_t from = std::min(scanned.offset + lead * scanned.size, file.size());
     next_ = untouched_ = file.mapping() + from;
@@ -65,6 +66,8 @@ class LookAhead {
 
  private:
   static constexpr size_t kMostBytes = 2 << 20;
+  // Of longer records, the fetches would come in bursts, and mostly for pages not yet mapped.
+  static constexpr size_t kLongRecord = 32 << 10;
   static constexpr size_t kFaultBytes = 4 << 10;
 
   const uint8_t *next_ = nullptr, *end_ = nullptr, *untouched_ = nullptr;
