@@ -70,11 +70,6 @@ void register_offsets(py::module_& module) {
       });
 }
 
-// The key tables of a reader's files, each with the number of its file's first record.
-struct KeySearch {
-  std::vector<std::pair<std::shared_ptr<Table>, uint64_t>> tables;
-};
-
 void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits, uint64_t first) {
   const auto packed =
       py::isinstance<PackedBytes>(values) ? &values.cast<const PackedBytes&>() : nullptr;
@@ -116,16 +111,11 @@ void register_keys(py::module_& module) {
           Release());
 
   py::class_<KeySearch>(module, "KeySearch")
-      .def(py::init<decltype(KeySearch::tables)>())
+      .def(py::init<>())
+      .def("add", [](KeySearch& self, std::shared_ptr<Table> keys,
+                     uint64_t first) { self.add(std::move(keys), first); })
       .def("candidates", [](const KeySearch& self, const std::string& value) {
-        std::vector<int64_t> found;
-        for (size_t file = 0; file < self.tables.size(); ++file) try {
-            find_candidates(*self.tables[file].first, span_of(value), self.tables[file].second,
-                            found);
-          } catch (Fault& fault) {
-            throw fault.at(file);
-          }
-        return found;
+        return self.candidates(span_of(value));
       });
 }
 

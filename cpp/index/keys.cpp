@@ -20,14 +20,23 @@ Table KeysBuilder::finish(Identity identity, std::string_view key) {
   return std::move(builder).finish(kKeysMagic, identity, crc32c::of(span_of(key)));
 }
 
-void find_candidates(const Table& keys, Span value, uint64_t first, std::vector<int64_t>& out) {
-  const auto guarded = keys.files();
-  const MappedRead reading(guarded);
-  const uint64_t wanted = crc32c::of(value);
-  size_t low = 0;
-  for (size_t high = keys.size(); low < high;) {
+namespace {
+
+void find_in(const Table& keys, uint64_t wanted, uint64_t first, std::vector<int64_t>& out) {
+  const auto comes_before = [&](size_t position) { return keys[position] >> 32 < wanted; };
+  // Checksums are spread evenly, so the search starts near its end, and widens from there.
+  size_t low = static_cast<unsigned __int128>(wanted) * keys.size() >> 32, high = low;
+  for (size_t step = 64; low > 0 && !comes_before(low - 1); step *= 4) {
+    high = low - 1;
+    low -= std::min(step, low);
+  }
+  for (size_t step = 64; high < keys.size() && comes_before(high); step *= 4) {
+    low = high + 1;
+    high += std::min(step, keys.size() - high);
+  }
+  while (low < high) {
     const size_t middle = low + (high - low) / 2;
-    if (keys[middle] >> 32 < wanted) {
+    if (comes_before(middle)) {
       low = middle + 1;
     } else {
       high = middle;
@@ -37,6 +46,25 @@ void find_candidates(const Table& keys, Span value, uint64_t first, std::vector<
     out.push_back(first + (keys[low] & UINT32_MAX));
   }
   if (keys.mapped()) keys.mapped()->check_unchanged();
+}
+
+}  // namespace
+
+void KeySearch::add(std::shared_ptr<const Table> keys, uint64_t first) {
+  if (keys->mapped()) mapped_.push_back({keys->mapped(), static_cast<int64_t>(tables_.size())});
+  tables_.emplace_back(std::move(keys), first);
+}
+
+std::vector<int64_t> KeySearch::candidates(Span value) const {
+  const MappedRead reading(mapped_);
+  const uint32_t wanted = crc32c::of(value);
+  std::vector<int64_t> found;
+  for (size_t file = 0; file < tables_.size(); ++file) try {
+      find_in(*tables_[file].first, wanted, tables_[file].second, found);
+    } catch (Fault& fault) {
+      throw fault.at(file);
+    }
+  return found;
 }
 
 }  // namespace tfrio

@@ -18,7 +18,17 @@ class KeysBuilder {
   std::vector<uint64_t> entries_;
 };
 
-// Appends `first` plus the number of each record that may hold `value`, in ascending order.
-void find_candidates(const Table& keys, Span value, uint64_t first, std::vector<int64_t>& out);
+// The key tables of a reader's files.
+class KeySearch {
+ public:
+  // The next file's table, and the number of its first record.
+  void add(std::shared_ptr<const Table> keys, uint64_t first);
+  // The records that may hold `value`, in ascending order.
+  std::vector<int64_t> candidates(Span value) const;
+
+ private:
+  std::vector<std::pair<std::shared_ptr<const Table>, uint64_t>> tables_;
+  std::vector<OpenFile> mapped_;
+};
 
 }  // namespace tfrio

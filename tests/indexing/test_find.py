@@ -114,3 +114,14 @@ def test_every_damaged_byte_of_a_table_is_noticed():
             table.write_bytes(content)
             with pytest.raises(tfrio.StaleIndexError):
                 tfrio.ExampleReader("data", index="indexes").find("id", 129)
+
+
+@pytest.mark.parametrize("repeats", [0, 30_000])
+def test_a_large_table_is_searched_whole_however_its_values_are_spread(repeats):
+    ids = np.concatenate([np.arange(5000), np.full(repeats, 7)])
+    with tfrio.ExampleWriter("data") as writer:
+        writer.write_batch({"id": ids})
+    tfrio.write_indexes("data", key="id")
+    reader = tfrio.ExampleReader("data")
+    for value in range(-50, 5050):
+        assert np.array_equal(reader.find("id", value), np.flatnonzero(ids == value))

@@ -174,14 +174,14 @@ void test_threads_share_a_key_table(Random& shared_random) {
     builder.add(span_of(bytes_of(number)), number);
   }
   const MemoryFile stored(builder.finish({}, "n").image());
-  const Table keys = Table::open(kKeysMagic, stored.path(), true);
-  CHECK(keys.mapped() != nullptr);
+  const auto keys = std::make_shared<const Table>(Table::open(kKeysMagic, stored.path(), true));
+  CHECK(keys->mapped() != nullptr);
+  KeySearch search;
+  search.add(keys, 0);
   on_threads(shared_random, [&](Random& random) {
     for (int i = 0; i < 50; ++i) {
       const int64_t number = random.below(kRecords);
-      std::vector<int64_t> found;
-      find_candidates(keys, span_of(bytes_of(number)), 0, found);
-      CHECK(found == std::vector{number});
+      CHECK(search.candidates(span_of(bytes_of(number))) == std::vector{number});
     }
   });
 }

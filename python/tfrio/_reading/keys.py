@@ -21,6 +21,9 @@ from .._storage.sources import Source
 from .shards import Shards
 from .streaming import jobs_in_order
 
+_ARRAYS = np.ndarray, np.generic
+_STRINGS = str, bytes, bytearray, memoryview
+
 
 def scan_keys(files: Files, source: Source, key: str) -> _core.Keys:
     identity = identity_of(source)
@@ -37,9 +40,9 @@ def scan_keys(files: Files, source: Source, key: str) -> _core.Keys:
 
 def _stored_forms(value: Any) -> tuple[Any, list[bytes]]:
     """What a matching value equals, and the bytes that a key table may know it by."""
-    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+    if isinstance(value, _ARRAYS) and value.size == 1:
         value = value.item()
-    if isinstance(value, str | bytes | bytearray | memoryview):
+    if isinstance(value, _STRINGS):
         value = value.encode() if isinstance(value, str) else bytes(value)
         return value, [value]
     if isinstance(value, int) and -(2**63) <= value < 2**64:
@@ -61,11 +64,10 @@ class Finder:
         """`check_key` runs before the first scan, and raises if no record has the key."""
         self._shards, self._key, self._check_key = shards, key, functools.cache(check_key)
         self._plan = Plan({key: AsStored()}).core
-        tables, first = [], 0
+        self._search, first = _core.KeySearch(), 0
         for source, count in zip(shards.files.sources, shards.counts(), strict=True):
-            tables.append((self._table(source), first))
+            self._search.add(self._table(source), first)
             first += count
-        self._search = _core.KeySearch(tables)
         self._options = shards.files.options_with("raise")
 
     def _table(self, source: Source) -> _core.Keys:
@@ -87,8 +89,9 @@ class Finder:
         candidates = sorted({hit for form in forms for hit in self._search.candidates(form)})
         if not candidates:
             return []
+        wanted = candidates[0] if len(candidates) == 1 else np.array(candidates, np.int64)
         try:
-            selection = self._shards.select(np.array(candidates, np.int64))
+            selection = self._shards.select(wanted)
         except IndexError:
             raise StaleIndexError(
                 "a key table lists records that are not there", key=self._key
@@ -97,7 +100,7 @@ class Finder:
         if job.error is not None:
             raise job.error
         examples: list[dict[str, Any]] = []
-        while len(examples) < len(job):
+        while len(examples) < len(candidates):
             examples += job.examples(self._plan, len(examples), False)
         pairs = zip(candidates, examples, strict=True)
         return [record for record, example in pairs if value in example[self._key].tolist()]

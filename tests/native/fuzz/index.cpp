@@ -71,12 +71,15 @@ void check_offsets(Offsets loaded, bool map) {
   }
 }
 
-void check_keys(const Table& keys) {
+void check_keys(Table table) {
+  const auto shared = std::make_shared<const Table>(std::move(table));
+  const Table& keys = *shared;
+  KeySearch search;
+  search.add(shared, 0);
   for (size_t record = 0; record < kRecords; ++record) {
     const std::string value = payload_of(record);
-    std::vector<int64_t> found, expected;
-    find_candidates(keys, span_of(value), 0, found);
-    if (keys.size() > 100) continue;
+    std::vector<int64_t> found = search.candidates(span_of(value)), expected;
+    if (keys.size() > 500) continue;
     for (size_t i = 0; i < keys.size(); ++i) {
       if (i > 0 && keys[i] < keys[i - 1]) return;
       if (keys[i] >> 32 == crc32c::of(span_of(value))) expected.push_back(keys[i] & UINT32_MAX);
