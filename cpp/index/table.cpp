@@ -9,7 +9,7 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kChecksumAt = 44;
-constexpr size_t kSmallestMapped = 64 << 10;  // a smaller table is not worth one of the mappings
+constexpr off_t kSmallestMapped = 64 << 10;  // a smaller table is not worth one of the mappings
 
 [[noreturn]] void refuse(const std::string& why) { throw Fault(Cause::stale, "the index " + why); }
 
@@ -62,10 +62,10 @@ Table::Table(std::string_view magic, Block image, std::shared_ptr<const LocalFil
 }
 
 Table Table::open(std::string_view magic, const std::string& path, bool map) {
+  struct stat status;
+  map = map && stat(path.c_str(), &status) == 0 && status.st_size >= kSmallestMapped;
   const auto file = std::make_shared<const LocalFile>(path, map);
-  if (file->mapping() && file->size() >= kSmallestMapped) {
-    return Table(magic, {{file->mapping(), file->size()}, file}, file);
-  }
+  if (file->mapping()) return Table(magic, {{file->mapping(), file->size()}, file}, file);
   Buffer image;
   file->reopen().read({0, file->size()}, image.grow(file->size()));
   Table table(magic, Block::of(std::move(image)));

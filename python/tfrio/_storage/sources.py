@@ -96,14 +96,21 @@ class LocalFile(Source):
         return os.path.realpath(self.local_path)
 
     def read_range(self, offset: int, size: int) -> bytes:
-        with self._open() as file:
-            file.seek(offset)
-            data: bytes = file.read(max(min(size, os.fstat(file.fileno()).st_size - offset), 0))
+        # With no file object, which would cost more than a short read does.
+        fd = self._open()
+        try:
+            if size > PIECE_BYTES:  # It may come from a damaged index.
+                size = min(size, os.fstat(fd).st_size - offset)
+            data = b""
+            while len(data) < size and (more := os.pread(fd, size - len(data), offset + len(data))):
+                data += more
             return data
+        finally:
+            os.close(fd)
 
     def chunks(self) -> Chunks:
         """The file as it was when opened. It may be replaced or appended to meanwhile."""
-        with self._open() as file:
+        with open(self._open(), "rb", buffering=0) as file:
             fd = file.fileno()
             seen = os.fstat(fd)
             size, offset = seen.st_size, 0
@@ -122,8 +129,9 @@ class LocalFile(Source):
                 yield chunk
 
     def sibling(self, relative: str) -> Source | None:
-        sibling = LocalFile(os.path.join(os.path.dirname(self.local_path), relative))
-        sibling.name = os.path.join(os.path.dirname(self.name), relative)
+        sibling = object.__new__(LocalFile)  # Its path is absolute already.
+        sibling.name = self.name[: self.name.rfind("/") + 1] + relative
+        sibling.local_path = self.local_path[: self.local_path.rfind("/") + 1] + relative
         return sibling if os.path.isfile(sibling.local_path) else None
 
     def write_sibling(self, relative: str, data: Any) -> None:
@@ -135,9 +143,9 @@ class LocalFile(Source):
         except FileNotFoundError:
             raise self._removed() from None
 
-    def _open(self) -> Any:
+    def _open(self) -> int:
         try:
-            return open(self.local_path, "rb")
+            return os.open(self.local_path, os.O_RDONLY)
         except FileNotFoundError:
             raise self._removed() from None
 
