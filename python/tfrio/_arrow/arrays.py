@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -103,18 +104,24 @@ def _shaped(
     return flat
 
 
+@functools.lru_cache(16)
+def _even_splits(rows: int, size: int) -> bytes:
+    """As bytes, which compare in a fraction of the time that short arrays do."""
+    return (np.arange(rows + 1, dtype=np.int64) * size).tobytes()
+
+
 def _nullable_fixed(column: Ragged, spec: specs.FixedLenFeature) -> pa.Array:
     size, present, values = math.prod(spec.shape), column._present, column.values
     assert present is not None
-    lengths = column.row_splits[1:] - column.row_splits[:-1]
-    if (wrong := lengths != present * size).any():
+    rows, valid = len(present), validity(present)
+    is_even = valid is None and column.row_splits.tobytes() == _even_splits(rows, size)
+    if not is_even and (wrong := column.lengths != present * size).any():
         row = int(wrong.argmax())
         raise Misfit(
             row,
-            f"found {lengths[row]} values where the spec's shape has {size}. "
+            f"found {column.lengths[row]} values where the spec's shape has {size}. "
             f"{specs.VarLenFeature(spec.dtype)} would fit",
         )
-    rows, valid = len(present), validity(present)
     if valid is not None:  # Arrow keeps room for a null's values.
         filled = np.repeat(present, size)
         if isinstance(values, PackedBytes):

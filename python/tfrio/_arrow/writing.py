@@ -84,6 +84,10 @@ def write_batch(
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
         if name.startswith(_UNNAMED_INDEX) and batch.schema.pandas_metadata:
             continue
+        is_number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+        if is_number and not array.null_count and features is None and name not in columns:
+            columns[name] = to_numpy(array)  # The usual column, which needs no splits.
+            continue
         for key, levels, leaf in _leaves(name, array, [], features or {}):
             with _blaming(key):
                 if key in columns:
