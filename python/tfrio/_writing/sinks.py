@@ -16,7 +16,7 @@ from .._indexes.saved import remove_beside
 from .._storage.sources import LocalFile, local_name
 
 MOST_OPEN_FILES = 32
-_WRITEBACK_BYTES = 8 << 20
+_WRITEBACK_BYTES = 4 << 20
 
 
 def _write_all(fd: int, data: Any, name: str) -> None:
