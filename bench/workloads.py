@@ -21,6 +21,20 @@ from harness import BENCH, cache_folder
 GENERATION = 1
 
 
+def read_from_disk(path: str) -> None:
+    """Leave the file in the page cache as one read from disk does, whatever came before.
+
+    The kernel keeps a file in the pieces in which it was written or read, and mapping many small
+    ones costs more than checksumming them.
+    """
+    with open(path, "rb", buffering=0) as file:
+        if hasattr(os, "posix_fadvise"):
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        while file.read(1 << 20):
+            pass
+
+
 @dataclass(frozen=True)
 class Workload:
     """`columns` gives the shape and dtype of each key that a `FixedLenFeature` reads."""
@@ -42,18 +56,8 @@ class Workload:
         return f"{self.path}.idx"
 
     def prepare(self) -> None:
-        """Leave the file in the page cache as one read from disk does, whatever came before.
-
-        The kernel keeps a file in the pieces in which it was written or read, and mapping many
-        small ones costs more than checksumming them.
-        """
         self._generate()
-        with open(self.path, "rb", buffering=0) as file:
-            if hasattr(os, "posix_fadvise"):
-                os.fsync(file.fileno())
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            while file.read(1 << 20):
-                pass
+        read_from_disk(self.path)
 
     def _generate(self) -> None:
         with open(f"{self.path}.lock", "w") as lock:

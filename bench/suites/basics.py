@@ -15,7 +15,7 @@ import numpy as np
 
 from harness import Amount, Contender, Row, cache_folder
 from suites.reading import tfrio_batches
-from workloads import EMBEDDINGS, FIELD, IMAGES, TABULAR_GZIP, TOKENS
+from workloads import EMBEDDINGS, FIELD, IMAGES, TABULAR_GZIP, TOKENS, read_from_disk
 
 CRC_BYTES, CRC_CALLS = 512 << 10, 200
 LOOKUPS = 20_000
@@ -132,7 +132,7 @@ def ten_times(workload):
             for _ in range(10):
                 with open(workload.path, "rb") as source:
                     shutil.copyfileobj(source, target, 1 << 20)
-            os.fsync(target.fileno())  # or the write-back would compete with the passes
+        read_from_disk(large)
         yield lambda: Amount(
             seconds(large, 10 * workload.records) / seconds(workload.path, workload.records)
         )
@@ -220,6 +220,5 @@ ROWS = [
         Contender("tfrio", ten_times, FIELD),
         unit="times as long",
         must=12,
-        max_passes=3,
     ),
 ]

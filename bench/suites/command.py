@@ -183,6 +183,10 @@ def start(workload):
     return lambda: in_new_process("head", "-n", 1, workload.path).count("record 0")
 
 
+def start_numpy():
+    return lambda: subprocess.run([sys.executable, "-c", "import numpy"]).returncode == 0
+
+
 def open_shards(shards):
     import tfrio
 
@@ -271,6 +275,7 @@ ROWS = [
         "start",
         "`tfrio head -n 1`, from start to exit",
         Contender("tfrio", start, FIELD),
+        beside=[Contender("Python that only imports NumPy", start_numpy)],
         count=1,
         unit="s",
         must=0.3,
@@ -293,6 +298,7 @@ ROWS = [
         peers=[Contender("a million rows", peak_memory, CSV)],
         unit="MiB",
         must=0.9,
+        scale="percent",
         warm_up=False,
         max_passes=2,
     ),
