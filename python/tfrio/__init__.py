@@ -90,39 +90,21 @@ __all__ = [
 
 # Each module loads when one of its names is first used, so a process pays only for what it does.
 _DEFERRED = {
-    "Ragged": "_arrays",
-    "Sparse": "_arrays",
-    "Index": "_indexes.index",
-    "build_index": "_indexes.index",
-    "write_indexes": "_reading.indexing",
-    "infer_features": "_reading.infer",
-    "build_info": "_info",
-    "crc32c": "_info",
-    "Loader": "_loader",
-    "mix": "_loader",
-    "parse_example": "_features.parse",
-    "parse_sequence_example": "_features.parse",
-    "parse_single_example": "_features.parse",
-    "parse_tensor": "_features.parse",
-    "serialize_example": "_features.parse",
-    "serialize_tensor": "_features.parse",
-    "ExampleReader": "_reading.readers",
-    "RecordReader": "_reading.readers",
-    "load_features": "_features.spec_files",
-    "save_features": "_features.spec_files",
-    "FeatureList": "_features.specs",
-    "FixedLenFeature": "_features.specs",
-    "FixedLenSequenceFeature": "_features.specs",
-    "ImageFeature": "_features.specs",
-    "RaggedFeature": "_features.specs",
-    "RawFeature": "_features.specs",
-    "RepeatedFeature": "_features.specs",
-    "SparseFeature": "_features.specs",
-    "TensorFeature": "_features.specs",
-    "VarLenFeature": "_features.specs",
-    "ExampleWriter": "_writing.writers",
-    "RecordWriter": "_writing.writers",
+    "_arrays": "Ragged Sparse",
+    "_features.parse": "parse_example parse_sequence_example parse_single_example parse_tensor "
+    "serialize_example serialize_tensor",
+    "_features.spec_files": "load_features save_features",
+    "_features.specs": "FeatureList FixedLenFeature FixedLenSequenceFeature ImageFeature "
+    "RaggedFeature RawFeature RepeatedFeature SparseFeature TensorFeature VarLenFeature",
+    "_indexes.index": "Index build_index",
+    "_info": "build_info crc32c",
+    "_loader": "Loader mix",
+    "_reading.indexing": "write_indexes",
+    "_reading.infer": "infer_features",
+    "_reading.readers": "ExampleReader RecordReader",
+    "_writing.writers": "ExampleWriter RecordWriter",
 }
+_INTEGRATIONS = "arrow", "ray", "text", "tfds", "torch"
 
 for _name in __all__:
     if isinstance(_class := globals().get(_name), type) and issubclass(_class, Exception):
@@ -131,10 +113,13 @@ for _name in __all__:
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _DEFERRED:
-            raise AttributeError(f"module 'tfrio' has no attribute '{name}'")
-        module = _importlib.import_module(f".{_DEFERRED[name]}", __name__)
-        return globals().setdefault(name, getattr(module, name))
+        if name in _INTEGRATIONS:
+            return _importlib.import_module(f".{name}", __name__)
+        for module, names in _DEFERRED.items():
+            if name in names.split():
+                value = getattr(_importlib.import_module(f".{module}", __name__), name)
+                return globals().setdefault(name, value)
+        raise AttributeError(f"module 'tfrio' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

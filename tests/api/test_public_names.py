@@ -44,3 +44,9 @@ def test_importing_loads_nothing_but_numpy_and_the_standard_library():
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert loaded - sys.stdlib_module_names - {"numpy"} == {"tfrio"}
+
+
+def test_an_integration_loads_when_it_is_first_named():
+    program = "import tfrio; print(tfrio.text.read_table.__name__, hasattr(tfrio, 'other'))"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["read_table", "False"]
