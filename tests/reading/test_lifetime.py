@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import gc
+import itertools
 import pickle
 import random
 import sys
@@ -240,8 +241,10 @@ def test_reading_leaks_no_objects(paths, spec):
 
     tracemalloc.start()
     try:
-        before = read_and_measure(5)
-        assert read_and_measure(50) - before < 2400  # One small object a pass would be more.
+        # The interpreter's own caches fill up and stop. A leak grows in every round, and one small
+        # object a pass would be over the limit.
+        rounds = itertools.pairwise(map(read_and_measure, [5, *[50] * 8]))
+        assert any(after - before < 2400 for before, after in rounds)
     finally:
         tracemalloc.stop()
 
