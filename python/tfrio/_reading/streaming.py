@@ -38,10 +38,17 @@ def default_prefetch(threads: int) -> int:
 
 def run(feed: Feed, pipeline: _core.Pipeline) -> Jobs:
     """The jobs, in order. An exception of the feed comes after all that was fed before it."""
+    jobs = _run(feed, pipeline)
+    next(jobs)  # From Python 3.12, a generator that is closed before its start keeps its arguments.
+    return jobs
+
+
+def _run(feed: Feed, pipeline: _core.Pipeline) -> Generator[Any, None, None]:
     pid = os.getpid()
     feeding, starved = True, False
     failure: Exception | None = None
     try:
+        yield
         while True:
             while feeding and (starved or (pipeline.hungry() and feed.ready())):
                 starved = False
