@@ -18,7 +18,7 @@ from harness import cache_folder
 Results = dict[str, dict[str, Any]]
 
 START, END = "<!-- bench:{} -->", "<!-- /bench:{} -->"
-WIDTH, LABELS, MARGIN, LINE = 820, 330, 60, 22
+WIDTH, LABELS, MARGIN, LINE = 880, 390, 60, 22
 COLOURS = {"goal": "#1b7f5c", "met": "#3b78c3", "short": "#c8552d", "": "#7a8490"}
 
 

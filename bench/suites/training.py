@@ -186,8 +186,7 @@ def shuffling(workload):
         must=0.5,
         goal=0.9,
         scale="percent",
-        note="A pass opens the file and its saved index."
-        + (" The file is already inflated in the cache." if workload.gzip_of else ""),
+        note="The file is already inflated in the cache." if workload.gzip_of else "",
     )
 
 
