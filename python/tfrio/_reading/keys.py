@@ -86,7 +86,9 @@ class Finder:
     def find(self, value: Any) -> list[int]:
         """The records that hold `value`, in ascending order. Raises `_core.Fault`."""
         value, forms = _stored_forms(value)
-        candidates = sorted({hit for form in forms for hit in self._search.candidates(form)})
+        candidates = self._search.candidates(forms[0])
+        for form in forms[1:]:
+            candidates = sorted({*candidates, *self._search.candidates(form)})
         if not candidates:
             return []
         wanted = candidates[0] if len(candidates) == 1 else np.array(candidates, np.int64)
@@ -99,8 +101,10 @@ class Finder:
         job = _core.Job(selection, None, self._options)
         if job.error is not None:
             raise job.error
-        examples: list[dict[str, Any]] = []
-        while len(examples) < len(candidates):
-            examples += job.examples(self._plan, len(examples), False)
-        pairs = zip(candidates, examples, strict=True)
-        return [record for record, example in pairs if value in example[self._key].tolist()]
+        hits, checked = [], 0
+        while checked < len(candidates):
+            for example in job.examples(self._plan, checked, False):
+                if value in example[self._key].tolist():
+                    hits.append(candidates[checked])
+                checked += 1
+        return hits
