@@ -143,7 +143,6 @@ class ExampleReader(Reader[Example, Example]):
         self._features = specs.checked(features)
         self._views = not copy
         self._memoryviews = True
-        self._packed = False
         reading = compression, verify, on_error, io, index, threads, max_record_bytes
         super().__init__(
             Files.at(paths, Settings(*reading, cache_dir, cache_bytes, storage_options))
@@ -155,7 +154,7 @@ class ExampleReader(Reader[Example, Example]):
         self._finders: dict[str, Finder] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        own = ("_features", "_views", "_memoryviews", "_packed")
+        own = ("_features", "_views", "_memoryviews")
         return super().__getstate__() | {name: getattr(self, name) for name in own}
 
     def _plan(self) -> Plan:
@@ -163,7 +162,7 @@ class ExampleReader(Reader[Example, Example]):
             features = self._features
             if isinstance(features, list):
                 features = sampled_spec(self._files, features)
-            self._compiled = Plan(features, packed=self._packed, views=self._memoryviews)
+            self._compiled = Plan(features, views=self._memoryviews)
         return self._compiled
 
     def _batch_plan(self) -> _core.Plan:
@@ -226,12 +225,6 @@ class ExampleReader(Reader[Example, Example]):
         twin = self._copy()
         twin._views, twin._memoryviews, twin._compiled = False, False, None
         return twin
-
-    def _arrow_batches(self, batch_size: int) -> Iterator[Example]:
-        """Batches with bytes as `PackedBytes`, and with `_present` on ragged columns."""
-        twin = self._copy()
-        twin._packed, twin._compiled = True, None
-        return twin.batches(batch_size)
 
 
 def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
