@@ -8,7 +8,8 @@ std::vector<Kernel> usable_kernels() {
   std::vector<Kernel> kernels;
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  add_x86_wide(kernels);
+  add_x86_512(kernels);
+  add_x86_256(kernels);
   add_x86(kernels);
 #elif defined(__aarch64__)
   add_arm(kernels);

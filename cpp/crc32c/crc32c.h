@@ -27,7 +27,8 @@ inline uint32_t of(Span bytes, uint32_t crc = 0) {
 }
 
 // Each adds its kernels if the processor has what they need.
-void add_x86_wide(std::vector<Kernel>& kernels);
+void add_x86_512(std::vector<Kernel>& kernels);
+void add_x86_256(std::vector<Kernel>& kernels);
 void add_x86(std::vector<Kernel>& kernels);
 void add_arm(std::vector<Kernel>& kernels);
 void add_portable(std::vector<Kernel>& kernels);

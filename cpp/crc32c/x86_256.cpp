@@ -34,7 +34,7 @@ TFRIO_TARGET_FOLD TFRIO_INLINE Vector fold(Vector lanes, Vector by) {
 
 namespace tfrio::crc32c {
 
-void add_x86_wide(std::vector<Kernel>& kernels) {
+void add_x86_256(std::vector<Kernel>& kernels) {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
       __builtin_cpu_supports("vpclmulqdq")) {
     kernels.push_back({"sse4.2+vpclmulqdq", extend_folding, of_word});

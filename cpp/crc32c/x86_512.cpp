@@ -1,0 +1,44 @@
+// SSE4.2 beside 512-bit carry-less multiplication (Ice Lake, Zen 4 and later).
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#include "crc32c/crc32c.h"
+
+#define TFRIO_TARGET_FOLD __attribute__((target("sse4.2,pclmul,avx512f,bmi2,vpclmulqdq")))
+#define TFRIO_TARGET_CRC TFRIO_TARGET_FOLD
+
+namespace tfrio::crc32c {
+namespace {
+
+using Vector = __m512i;
+
+TFRIO_TARGET_CRC TFRIO_INLINE uint64_t step(uint64_t state, uint64_t word) {
+  return _mm_crc32_u64(state, word);
+}
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector mix(Vector a, Vector b) { return _mm512_xor_si512(a, b); }
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector load_vector(const uint8_t* data, uint32_t state) {
+  return mix(_mm512_loadu_si512(data), _mm512_zextsi128_si512(_mm_cvtsi32_si128(state)));
+}
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector repeat_pair(uint64_t low, uint64_t high) {
+  return _mm512_set4_epi64(high, low, high, low);
+}
+TFRIO_TARGET_FOLD TFRIO_INLINE Vector fold(Vector lanes, Vector by) {
+  return mix(_mm512_clmulepi64_epi128(lanes, by, 0x00), _mm512_clmulepi64_epi128(lanes, by, 0x11));
+}
+
+}  // namespace
+}  // namespace tfrio::crc32c
+
+#include "crc32c/hardware.h"
+
+namespace tfrio::crc32c {
+
+void add_x86_512(std::vector<Kernel>& kernels) {
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("bmi2") &&
+      __builtin_cpu_supports("vpclmulqdq")) {
+    kernels.push_back({"avx512+vpclmulqdq", extend_folding, of_word});
+  }
+}
+
+}  // namespace tfrio::crc32c
+#endif
