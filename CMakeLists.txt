@@ -23,6 +23,8 @@ if(TFRIO_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  # Most of a binding file's compile time goes to pybind11 itself, so several share one unit.
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
   target_link_libraries(_core PRIVATE tfrio_core)
   target_compile_definitions(_core PRIVATE TFRIO_VERSION="${SKBUILD_PROJECT_VERSION}")
   install(TARGETS _core DESTINATION tfrio)

@@ -1,16 +1,9 @@
 #include "index/permutation.h"
 
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-
-#include "bindings/gil.h"
-
-namespace py = pybind11;
+#include "bindings/bindings.h"
 
 namespace tfrio::bindings {
 namespace {
-
-using Int64Array = py::array_t<int64_t, py::array::c_style>;
 
 Int64Array take(const Permutation& permutation, const Int64Array& places) {
   Int64Array items(places.size());
