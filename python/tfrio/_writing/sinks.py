@@ -10,13 +10,12 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from .. import _core
 from .._indexes.index import build_index
 from .._indexes.saved import remove_beside
 from .._storage.sources import LocalFile, local_name
+from .syncing import Syncer
 
 MOST_OPEN_FILES = 32
-_WRITEBACK_BYTES = 4 << 20
 
 
 def _write_all(fd: int, data: Any, name: str) -> None:
@@ -70,7 +69,8 @@ class ObjectSink(Sink):
 
 class FileSink(Sink):
     def __init__(self, path: str, flags: int, *, durable: bool, keep_open: bool = True) -> None:
-        self.name, self._durable, self._unsynced = path, durable, 0
+        self.name = path
+        self._syncer = Syncer(path, keep_open) if durable else None
         self._fd: int | None = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666)
         self._inode = os.fstat(self._fd).st_ino
         try:
@@ -99,18 +99,18 @@ class FileSink(Sink):
     def write(self, data: Any) -> None:
         with self._descriptor() as fd:
             _write_all(fd, data, self.name)
-            self._unsynced += len(data)
-            if self._durable and self._unsynced >= _WRITEBACK_BYTES:
-                _core.start_writeback(fd)  # So that the disk works while we encode.
-                self._unsynced = 0
+            if self._syncer:
+                self._syncer.wrote(fd, len(data))
 
     def finish(self) -> None:
-        if self._durable:
+        if self._syncer:
             with self._descriptor() as fd:
-                os.fsync(fd)
+                self._syncer.finish(fd)
         self.release()
 
     def release(self) -> None:
+        if self._syncer:
+            self._syncer.wait()
         fd, self._fd = self._fd, None
         if fd is not None:
             with contextlib.suppress(OSError):

@@ -1,0 +1,63 @@
+"""Syncs a file while it is still written, so that little is left to wait for at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+
+from .. import _core
+
+_WRITEBACK_BYTES = 4 << 20
+_SYNC_BYTES = 16 << 20
+
+_sync_data = getattr(os, "fdatasync", os.fsync)
+
+
+class Syncer:
+    """Writeback hands data to the device. Only a sync empties the device's own cache."""
+
+    def __init__(self, name: str, stays_open: bool) -> None:
+        """`stays_open` promises one descriptor, which is not closed before `wait` returns."""
+        self._name, self._stays_open = name, stays_open
+        self._unwritten = self._unsynced = 0
+        self._thread: threading.Thread | None = None
+        self._error: OSError | None = None
+
+    def wrote(self, fd: int, size: int) -> None:
+        self._raise_early_error()
+        self._unwritten += size
+        self._unsynced += size
+        if self._unwritten >= _WRITEBACK_BYTES:
+            _core.start_writeback(fd)
+            self._unwritten = 0
+        is_due = self._stays_open and self._unsynced >= _SYNC_BYTES
+        if is_due and not (self._thread and self._thread.is_alive()):
+            self._unsynced = 0
+            thread = threading.Thread(target=self._sync_early, args=[fd], name="tfrio", daemon=True)
+            with contextlib.suppress(RuntimeError):  # No thread starts while the interpreter ends.
+                thread.start()
+                self._thread = thread
+
+    def _sync_early(self, fd: int) -> None:
+        try:
+            _sync_data(fd)
+        except OSError as error:
+            self._error = error
+
+    def _raise_early_error(self) -> None:
+        """The system reports a failed write to one sync only, and the next would succeed."""
+        if error := self._error:
+            raise OSError(error.errno, error.strerror, self._name)
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def finish(self, fd: int) -> None:
+        self.wait()
+        self._raise_early_error()
+        try:
+            os.fsync(fd)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self._name) from None
