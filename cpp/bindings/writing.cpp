@@ -66,11 +66,12 @@ class Columns {
   }
 
   // Several threads may do this at once.
-  py::memoryview encode(size_t begin, size_t end) {
+  py::memoryview encode(size_t begin, size_t end, size_t expected_bytes) {
     if (!std::exchange(sorted_, true)) sort_columns(columns_);
     Buffer frames;
     {
       const ReleaseGil released;
+      frames.reserve(expected_bytes);
       Encoder encoder;
       for (size_t record = begin; record < std::min(end, records_); ++record) {
         encoder.encode(columns_, record, frames);
@@ -240,7 +241,8 @@ void register_writing(py::module_& module) {
       .def(py::init<size_t>())
       .def("add", &Columns::add)
       .def("weight", &Columns::weight)
-      .def("encode", &Columns::encode);
+      .def("encode", &Columns::encode, py::arg("begin"), py::arg("end"),
+           py::arg("expected_bytes") = 0);
   module.def("serialize_tensors", serialize_tensors);
   module.def("to_fixed_point", to_fixed_point);
 }

@@ -57,6 +57,8 @@ TFRIO_INLINE uint8_t* write_short_entry(const SourceColumn& column, size_t recor
   uint8_t* end = values + 4 * count;
   if (column.dtype == DType::float32 && column.kind == Kind::floats) {
     usual::copy_floats(data, 4 * count, values);
+  } else if (column.dtype == DType::float64 && column.kind == Kind::floats && count == 1) {
+    store(values, static_cast<float>(load<double>(data)));
   } else if (column.kind == Kind::floats) {
     to_floats(column.dtype, data, count, values);
   } else {

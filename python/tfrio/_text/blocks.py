@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
+from .. import _core
 from .._errors import ParseError
 from .._storage.compression import StreamDamage, inflate
 from .._storage.sources import Chunks, Source
@@ -65,22 +64,31 @@ def blocks(
                 continue
         elif size and not pending[-1].endswith(b"\n"):
             pending.append(b"\n")
-        data = b"".join(pending)
-        end = data.rfind(b"\n") + 1
-        lines = _blank_lines(data[:end], line, options.skip_lines)
+        lines, rest = _join_lines(pending)
+        lines = _blank_lines(lines, line, options.skip_lines)
         cut = whole_rows(lines)
         if cut:
             block = Block(lines[:cut], line)
             _check_utf8(block, source.name, options)
             yield block
-            line += int(np.count_nonzero(np.frombuffer(block.data, np.uint8) == ord("\n")))
-        pending = [lines[cut:] + data[end:]]
+            line += _core.count_line_feeds(block.data)
+        pending = [lines[cut:] + rest]
         size = len(pending[0])
         wanted = max(BLOCK_BYTES, 2 * size)
         if size > MAX_ROW_BYTES or (size and chunk is None):
             hint = f"if quotes mean nothing in this file, pass {options.spell('quote', '')}"
-            problem = f"a quote opens and never closes; {hint}" if end else "the line never ends"
+            problem = f"a quote opens and never closes; {hint}" if lines else "the line never ends"
             raise fault(source.name, line, problem)
+
+
+def _join_lines(chunks: list[bytes]) -> tuple[bytes, bytes]:
+    """The whole lines in `chunks`, and what follows them. Each byte is copied once."""
+    for last in reversed(range(len(chunks))):
+        if end := chunks[last].rfind(b"\n") + 1:
+            both = memoryview(chunks[last])
+            lines = b"".join([*chunks[:last], both[:end]])
+            return lines, b"".join([both[end:], *chunks[last + 1 :]])
+    return b"", b"".join(chunks)
 
 
 def _blank_lines(data: bytes, first: int, numbers: Iterable[int]) -> bytes:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from .. import _core
 from .._arrow.buffers import to_arrow
 from .._wording import counted
 from .blocks import Block
@@ -67,12 +67,11 @@ def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
             return None
     elif splitter.marks_in(data):
         data = _without_comments(block, layout)
-    if splitter.delimiter == WHITESPACE:
-        data = _single_spaced(data)
+    tidy = _core.single_spaced(data) if splitter.delimiter == WHITESPACE else data
     names = [str(i) for i in range(layout.width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(tidy),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
             pyarrow.csv.ParseOptions(
                 delimiter=splitter.delimiter,
@@ -88,7 +87,9 @@ def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
     columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
     if splitter.delimiter == WHITESPACE or not any(p in data for p in splitter.padding.encode()):
         return columns
-    trimmed = [pc.ascii_trim(column, splitter.padding) for column in columns]
+    from pyarrow.compute import ascii_trim
+
+    trimmed = [ascii_trim(column, splitter.padding) for column in columns]
     # Arrow does not say which cells were quoted, and those keep their spaces.
     return None if has_quotes and trimmed != columns else trimmed
 
@@ -105,17 +106,3 @@ def _without_comments(block: Block, layout: Layout) -> bytes:
         return b"" if layout.is_comment(row) else found[0]
 
     return re.sub(rb"(?m)^[ \t]*(?:%b)[^\r\n]*" % marks, blank, block.data)
-
-
-def _single_spaced(data: bytes) -> bytes:
-    """`data` with one space between cells, and none at the ends of a line."""
-    values = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
-    for is_leading in (True, False):
-        is_space = values == ord(" ")
-        is_line_end = (values == ord("\n")) | (values == ord("\r"))
-        # The data ends with a line end, so rolling puts one before its start too.
-        beside = np.roll(is_space | is_line_end, 1) if is_leading else np.roll(is_line_end, -1)
-        spare = is_space & beside
-        if spare.any():
-            values = values[~spare]
-    return values.tobytes()

@@ -1,201 +1,79 @@
-"""Turns a column of strings into the narrowest kind that changes none of its values."""
+"""Turns a column of strings into the narrowest kind that changes none of its values.
+
+The usual columns need no `matching`, which is slow to import.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import enum
-import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .._arrow.buffers import validity
-from . import spellings
+from .. import _core
+from .._arrow.buffers import to_arrow, validity
+from .blocks import Block
 from .cells import offsets_of
-from .options import Options, shown
+from .kinds import ARROW_TYPES, Kind, Typed
+from .layout import Layout
+from .options import Options
 
-
-class Kind(enum.IntEnum):
-    """A column only ever moves down this list."""
-
-    EMPTY = 0
-    INTEGER = 1
-    FLOAT = 2
-    TEXT = 3
-
-
-ARROW_TYPES = {
-    Kind.EMPTY: pa.string(),
-    Kind.INTEGER: pa.int64(),
-    Kind.FLOAT: pa.float64(),
-    Kind.TEXT: pa.string(),
-}
-
-
-class Typed(NamedTuple):
-    values: pa.Array  # Null where a cell is empty.
-    kind: Kind
-    identifier: str | None = None  # The cell that keeps a column of digits as text.
-
-
-class BadCell(Exception):
-    def __init__(self, row: int, problem: str) -> None:
-        self.row = row
-        self.problem = problem
+_CODES = {Kind.INTEGER: "i", Kind.FLOAT: "f"}
 
 
 def typed(cells: pa.Array, name: str, kind: Kind, decimal: str, options: Options) -> Typed:
     """`cells` as `kind`, or as a wider kind if they need one and the caller set no dtype."""
-    if kind == Kind.TEXT:
-        return Typed(_as_text(cells, options), kind)
     if not len(cells):
-        return Typed(cells.cast(ARROW_TYPES[kind]), kind)
-    is_fixed = name in options.dtypes
-    if plain := _plain_numbers(cells, kind, decimal, is_fixed, options):
-        return plain
-    values = _without(cells, [*spellings.NO_VALUE, *options.missing])
-    if values.null_count == len(values):
-        return Typed(pa.nulls(len(values), ARROW_TYPES[kind]), kind)
-    if not is_fixed:
-        if (row := _first(_matches(values, spellings.IDENTIFIER))) is not None:
-            return Typed(_as_text(cells, options), Kind.TEXT, cells[row].as_py())
-        if kind == Kind.EMPTY and not _is_mostly(values, spellings.NUMBER_LIKE):
-            return Typed(_as_text(cells, options), Kind.TEXT)
-    values = _standard_spelling(values, name, decimal, options)
-    if kind == Kind.FLOAT or (not is_fixed and not _is_all(values, spellings.INTEGER)):
-        return Typed(values.cast(pa.float64()), Kind.FLOAT)
-    values = pc.replace_substring_regex(values, r"\.0*$", "")
-    try:
-        return Typed(values.cast(pa.int64()), Kind.INTEGER)
-    except pa.ArrowInvalid:
-        row = next(i for i, text in enumerate(values.to_pylist()) if not _is_int64(text))
-    if is_fixed:
-        raise BadCell(row, f"{shown(cells[row].as_py())} is not a 64-bit integer")
-    return Typed(_as_text(cells, options), Kind.TEXT, cells[row].as_py())
+        return Typed(pa.nulls(0, ARROW_TYPES[kind]), kind)
+    if not options.missing:
+        if kind == Kind.TEXT and _filled(cells).all():
+            return Typed(cells, kind)
+        is_plain = kind != Kind.TEXT and not options.thousands
+        if is_plain and (plain := _plain_numbers(cells, kind, decimal, name in options.dtypes)):
+            return plain
+    from . import matching
+
+    if kind == Kind.TEXT:
+        return Typed(matching.as_text(cells, options), kind)
+    return matching.typed_by_patterns(cells, name, kind, decimal, options)
 
 
-def _plain_numbers(
-    cells: pa.Array, kind: Kind, decimal: str, is_fixed: bool, options: Options
-) -> Typed | None:
-    """The usual case, which needs no pattern matched against every cell."""
+def plain_columns(
+    block: Block, layout: Layout, kinds: Mapping[str, Kind], decimal: str
+) -> dict[str, Typed] | None:
+    """The columns in `kinds`, in one pass, if each cell is a plain number of its column's kind."""
+    options, splitter = layout.options, layout.splitter
+    if options.missing or options.thousands or not {*kinds.values()} <= _CODES.keys():
+        return None
+    may_hide_comments = options.comment or len(kinds) < layout.width
+    if splitter.has_quotes(block.data) or (may_hide_comments and splitter.marks_in(block.data)):
+        return None
+    codes = "".join(_CODES[kinds[name]] if name in kinds else "-" for name in layout.names)
+    columns = _core.read_rows(block.data, splitter.delimiter, decimal, codes)
+    if columns is None:
+        return None
+    named = zip((name for name in layout.names if name in kinds), columns, strict=True)
+    return {name: Typed(to_arrow(values), kinds[name]) for name, values in named}
+
+
+def _filled(cells: pa.Array) -> Any:
     offsets = offsets_of(cells)
-    if options.missing or options.thousands or offsets[0] == offsets[-1]:
+    return offsets[1:] != offsets[:-1]
+
+
+def _plain_numbers(cells: pa.Array, kind: Kind, decimal: str, is_fixed: bool) -> Typed | None:
+    offsets, data = offsets_of(cells), cells.buffers()[2]
+    if offsets[0] == offsets[-1]:
         return None
-    data = np.frombuffer(cells.buffers()[2], np.uint8)
-    lengths = np.diff(offsets)
-    first = data.take(offsets[:-1], mode="clip")
-    second = data.take(offsets[:-1] + 1, mode="clip")
-    is_padded = (first == ord("0")) & (second != ord(decimal)) & (lengths > 1)
-    if is_padded.any():
-        return None
-    if decimal == ",":
-        if (data[offsets[0] : offsets[-1]] == ord(".")).any():
+    values: Any = None if kind == Kind.FLOAT else _core.read_integers(data, offsets)
+    if values is not None:
+        return Typed(to_arrow(values, valid=validity(_filled(cells))), Kind.INTEGER)
+    if kind != Kind.FLOAT:
+        text = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
+        if is_fixed or not (text == ord(decimal)).any():
             return None
-        data = np.where(data == ord(","), np.uint8(ord(".")), data)
-    valid = validity(lengths > 0)
-    cells = pa.StringArray.from_buffers(
-        len(cells), pa.py_buffer(offsets), pa.py_buffer(data), valid
-    )
-    has_fraction = kind == Kind.FLOAT or (data[offsets[0] : offsets[-1]] == ord(".")).any()
-    with contextlib.suppress(pa.ArrowInvalid):
-        if not has_fraction and not (first == ord("+")).any():
-            return Typed(cells.cast(pa.int64()), Kind.INTEGER)
-        if kind == Kind.FLOAT or (has_fraction and not is_fixed):
-            return Typed(cells.cast(pa.float64()), Kind.FLOAT)
-    return None
-
-
-def _as_text(cells: pa.Array, options: Options) -> pa.Array:
-    if not options.missing and np.diff(offsets_of(cells)).all():
-        return cells
-    return _without(cells, ["", *options.missing])
-
-
-def _without(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
-    """`cells`, with null for each of `markers`."""
-    is_marker = _matches(cells, "|".join(map(re.escape, markers)))
-    return pc.if_else(is_marker, pa.nulls(len(cells), pa.string()), cells)
-
-
-def _matches(cells: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
-
-
-def _count(cells: pa.Array, pattern: str) -> int:
-    return int(_matches(cells, pattern).true_count)
-
-
-def _is_all(cells: pa.Array, pattern: str) -> bool:
-    return not _matches(cells, pattern).false_count
-
-
-def _is_mostly(cells: pa.Array, pattern: str) -> bool:
-    return bool(2 * _count(cells, pattern) >= len(cells) - cells.null_count)
-
-
-def _first(flags: pa.Array) -> int | None:
-    return int(pc.indices_nonzero(flags)[0].as_py()) if flags.true_count else None
-
-
-def _is_int64(text: str | None) -> bool:
-    return text is None or bool(
-        re.fullmatch("-?[0-9]{1,30}", text) and -(2**63) <= int(text) < 2**63
-    )
-
-
-def _standard_spelling(cells: pa.Array, name: str, decimal: str, options: Options) -> pa.Array:
-    """`cells` as Arrow reads numbers."""
-    pattern = spellings.number(decimal)
-    marks = spellings.THOUSANDS_MARKS.get(options.thousands or "")
-    if marks:
-        pattern += "|" + spellings.grouped(marks)
-    if (row := _first(pc.invert(_matches(cells, pattern)))) is not None:
-        raise BadCell(row, _why_no_number(cells[row].as_py(), name, decimal, options))
-    if marks:
-        cells = pc.replace_substring_regex(cells, f"[{marks}]", "")
-    for old, new in ((spellings.MINUS, "-"), (",", "."), ("D", "e"), ("d", "e")):
-        cells = pc.replace_substring(cells, old, new)
-    return pc.ascii_ltrim(cells, "+")
-
-
-def _why_no_number(cell: str, name: str, decimal: str, options: Options) -> str:
-    spell = options.spell
-    fixes = []
-    if re.fullmatch(spellings.number(other := "," if decimal == "." else "."), cell):
-        fixes.append(f"{spell('decimal', other)} if that is the decimal mark")
-    for mark, marks in spellings.THOUSANDS_MARKS.items():
-        if re.fullmatch(spellings.grouped(marks), cell):
-            fixes.append(f"{spell('thousands', mark)} if that separates thousands")
-    if decimal == "," and len(fixes) == 1 and re.fullmatch(spellings.POINT_FRACTION, cell):
-        return (
-            f"{shown(cell)} has a decimal point, where other cells have a comma; write them "
-            f"alike, or pass {spell('dtypes', {name: 'str'})} to keep the column as text"
-        )
-    if not fixes and spellings.is_number_like(cell) and cell[0] != "#":
-        return (
-            f"{shown(cell)} is not a plain number such as -12.5; write it so, "
-            f"or pass {spell('dtypes', {name: 'str'})} to keep the column as text"
-        )
-    fixes = fixes or [f"{spell('missing', [cell])} if it stands for no value"]
-    return (
-        f"{shown(cell)} is not a number, in a column of numbers; pass {', '.join(fixes)}, "
-        f"or {spell('dtypes', {name: 'str'})} to keep the column as text"
-    )
-
-
-def find_decimal(columns: Sequence[pa.Array], delimiter: str) -> str | None:
-    """The decimal mark, if these cells show it. In "1,234" the comma may be either kind."""
-    commas = points = unclear = 0
-    for cells in columns:
-        cells = _without(cells, spellings.NO_VALUE)
-        if _is_mostly(cells, spellings.NUMBER_LIKE):
-            points += _count(cells, spellings.POINT_FRACTION)
-            commas += _count(cells, spellings.COMMA_FRACTION)
-            unclear += _count(cells, spellings.COMMA_OR_THOUSANDS)
-    # Spreadsheets use semicolons where the comma is taken by the decimals.
-    if commas - (0 if delimiter == ";" and not points else unclear) > 0 and commas >= points:
-        return ","
-    return "." if points else None
+    values = _core.read_floats(data, offsets, decimal)
+    if values is None:
+        return None
+    return Typed(to_arrow(values, valid=validity(_filled(cells))), Kind.FLOAT)

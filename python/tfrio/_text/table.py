@@ -18,7 +18,8 @@ from .._storage.sources import Source
 from .._threads import ReadAhead, thread_count
 from . import cells
 from .blocks import Block, blocks
-from .columns import ARROW_TYPES, BadCell, Kind, Typed, find_decimal, typed
+from .columns import plain_columns, typed
+from .kinds import ARROW_TYPES, BadCell, Kind, Typed
 from .layout import Layout
 from .options import Options, fault, shown
 
@@ -135,11 +136,23 @@ class Table:
 
     def _decode(self, part: tuple[_File, Block]) -> _Decoded:
         file, block = part
-        layout, kinds, decimal = file.layout, self._kinds, file.decimal
+        kinds, decimal = self._kinds, file.decimal
+        columns = plain_columns(block, file.layout, kinds, decimal or ".")
+        if columns is None:
+            columns, decimal = self._split_and_type(block, file.layout, kinds, decimal)
+        if decimal is None and any(c.kind == Kind.FLOAT for c in columns.values()):
+            decimal = "." if b"." in block.data else None
+        return _Decoded(file, block, columns, decimal)
+
+    def _split_and_type(
+        self, block: Block, layout: Layout, kinds: dict[str, Kind], decimal: str | None
+    ) -> tuple[dict[str, Typed], str | None]:
         named = zip(layout.names, cells.split(block, layout), strict=True)
         strings = {name: column for name, column in named if name in kinds}
         delimiter = layout.splitter.delimiter
         if decimal is None and delimiter != "," and b"," in block.data:
+            from .matching import find_decimal
+
             numeric = [column for name, column in strings.items() if kinds[name] != Kind.TEXT]
             decimal = find_decimal(numeric, delimiter)
         columns = {}
@@ -150,9 +163,7 @@ class Table:
                 line = cells.line_of(bad.row, block, layout)
                 hint = f" (to drop the line, {self._options.spell('skip_lines', [line])})"
                 raise fault(layout.path, line, bad.problem + hint, name) from None
-        if decimal is None and any(c.kind == Kind.FLOAT for c in columns.values()):
-            decimal = "." if b"." in block.data else None
-        return _Decoded(file, block, columns, decimal)
+        return columns, decimal
 
     def _widen(self, part: _Decoded) -> bool:
         """Whether `part` does not fit the types so far."""

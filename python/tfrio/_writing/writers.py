@@ -192,11 +192,12 @@ class ExampleWriter(_Writer):
         A column is an array, a `Ragged`, a `Sparse`, or a list with a value for each record.
         """
         ready, records = self._encoder.columns(columns)
-        step = max(self._output.buffer_bytes * records // max(ready.weight(), 1), 1)
+        weight, piece_bytes = max(ready.weight(), 1), self._output.buffer_bytes
+        step = max(piece_bytes * records // weight, 1)
         starts = range(0, records, step)
 
         def encode(start: int) -> memoryview:
-            return ready.encode(start, start + step)
+            return ready.encode(start, start + step, 2 * min(weight, piece_bytes))
 
         if self._threads == 1 or len(starts) < 3:
             return self._write_frames(map(encode, starts))
