@@ -122,7 +122,7 @@ Records Selection::gather(const ReadOptions& options) const {
   for (size_t position = 0; position < picks.size(); ++position) {
     if (position + kEntriesAhead < picks.size()) {
       const Pick coming = picks[position + kEntriesAhead];
-      shards[coming.shard].offsets->table().prefetch(coming.record);
+      shards[coming.shard].offsets->table().prefetch_pair(coming.record);
     }
     const Pick pick = picks[position];
     const Shard& shard = shards[pick.shard];

@@ -7,16 +7,22 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr ptrdiff_t kPagesAhead = 32;
+constexpr ptrdiff_t kPagesAtOnce = 8;
 constexpr size_t kPrefetchBytes = 2048;  // kept in flight ahead of the record at hand
 
 // Fetches the coming records of a shuffled batch, which the processor cannot foresee.
 class Prefetcher {
  public:
-  explicit Prefetcher(const Records& records) : next_(records.begin()), end_(records.end()) {}
+  explicit Prefetcher(const Records& records)
+      : untouched_(records.begin()), next_(records.begin()), end_(records.end()) {}
 
   void reach_past(const Record& current) {
     // One early touch finds a record's page, so that the fetches of its other lines need not wait.
-    if (end_ - &current > kPagesAhead) __builtin_prefetch((&current)[kPagesAhead].payload.data);
+    // A touch itself waits for the page tables, and those of a burst wait together.
+    if (untouched_ - &current < kPagesAhead) {
+      const Record* const stop = untouched_ + std::min(kPagesAtOnce, end_ - untouched_);
+      for (; untouched_ < stop; ++untouched_) __builtin_prefetch(untouched_->payload.data);
+    }
     for (; next_ < end_ && (ahead_ < kPrefetchBytes || next_ <= &current + 1); ++next_) {
       const size_t size = extent(*next_);
       const uint8_t* const frame = next_->payload.data - kHeaderBytes;
@@ -32,7 +38,7 @@ class Prefetcher {
     return std::min(record.payload.size + kFrameOverhead, kPrefetchBytes);
   }
 
-  const Record* next_;
+  const Record *untouched_, *next_;
   const Record* const end_;
   size_t ahead_ = 0;
 };

@@ -60,7 +60,11 @@ class Table {
     // Loading backwards stays inside the image, as the header comes first.
     return load<uint64_t>(entry(position + 1) - 8) >> (64 - 8 * width_);
   }
-  void prefetch(size_t position) const { __builtin_prefetch(entry(position)); }
+  // Both ends of what reading this entry and the next will load.
+  void prefetch_pair(size_t position) const {
+    __builtin_prefetch(entry(position + 1) - 8);
+    __builtin_prefetch(entry(position + 2) - 1);
+  }
   void check_all_blocks() const;
 
  private:
