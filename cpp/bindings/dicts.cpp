@@ -35,6 +35,10 @@ class DictEncoder {
     columns_.clear();
     for (Key* key : sorted_) {
       const py::object value = std::move(key->value);
+      if (value && take_again(*key, value)) {
+        columns_.push_back(key->scalar);
+        continue;
+      }
       key->values.reset(key->text, key->rule);
       if (!value || value.is_none()) {
         key->values.check_missing();
@@ -44,8 +48,9 @@ class DictEncoder {
       key->values.check_row(key->values.take(value));
       key->values.finish();
       describe(key->text, key->values, columns_.emplace_back()).row_size = key->values.count();
+      note_scalar(*key, value, columns_.back());
     }
-    encoder_.encode(columns_, 0, frames.bytes);
+    encoder_.encode(columns_, 0, 1, frames.bytes);
     for (Key& key : keys_) key.values.release();
     return frames.bytes.size();
   }
@@ -58,10 +63,34 @@ class DictEncoder {
     Rule rule;
     py::object value;
     Values values;
+    PyTypeObject* scalar_type;  // float or int, once a value of it has passed the rule
+    SourceColumn scalar;
+    uint64_t number;
   };
 
+  // A rule that took one float takes them all, and so for the ints of an int64 list.
+  static void note_scalar(Key& key, py::handle value, const SourceColumn& column) {
+    const bool is_int64 = key.rule.dtype == DType::none || key.rule.dtype == DType::int64;
+    if (!PyFloat_CheckExact(value.ptr()) && !(PyLong_CheckExact(value.ptr()) && is_int64)) return;
+    key.scalar_type = Py_TYPE(value.ptr());
+    key.scalar = column;
+    key.scalar.values = reinterpret_cast<const uint8_t*>(&key.number);
+  }
+
+  static bool take_again(Key& key, py::handle value) {
+    if (Py_TYPE(value.ptr()) != key.scalar_type) return false;
+    int overflow = 0;
+    if (key.scalar_type == &PyFloat_Type) {
+      store(&key.number, static_cast<float>(PyFloat_AS_DOUBLE(value.ptr())));
+    } else {
+      key.number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    }
+    return !overflow;
+  }
+
   void add_key(py::handle name, const Rule& rule) {
-    keys_.push_back({py::reinterpret_borrow<py::object>(name), key_text(name), rule, {}, {}});
+    keys_.push_back(
+        {py::reinterpret_borrow<py::object>(name), key_text(name), rule, {}, {}, nullptr, {}, 0});
   }
 
   void sort_keys() {

@@ -72,10 +72,7 @@ class Columns {
     {
       const ReleaseGil released;
       frames.reserve(expected_bytes);
-      Encoder encoder;
-      for (size_t record = begin; record < std::min(end, records_); ++record) {
-        encoder.encode(columns_, record, frames);
-      }
+      Encoder().encode(columns_, begin, std::min(end, records_), frames);
     }
     return view_of(std::move(frames));
   }

@@ -15,6 +15,7 @@ namespace {
 
 // More than `write_short_entry` ever touches.
 constexpr size_t kShortEntryRoom = 160;
+constexpr size_t kFewestRecordsForStencils = 4;
 
 struct Values {
   const uint8_t* data;
@@ -45,6 +46,11 @@ TFRIO_INLINE void copy_key(std::string_view key, uint8_t* out) {
   }
 }
 
+TFRIO_INLINE uint32_t narrowed_bits(const uint8_t* float64) {
+  const auto narrowed = static_cast<float>(load<double>(float64));
+  return load<uint32_t>(&narrowed);
+}
+
 // A few numbers need no measuring first: every size takes one byte. Returns null for other rows.
 TFRIO_INLINE uint8_t* write_short_entry(const SourceColumn& column, size_t record, uint8_t* entry) {
   if (column.in_lists || column.kind < Kind::floats) return nullptr;
@@ -57,8 +63,6 @@ TFRIO_INLINE uint8_t* write_short_entry(const SourceColumn& column, size_t recor
   uint8_t* end = values + 4 * count;
   if (column.dtype == DType::float32 && column.kind == Kind::floats) {
     usual::copy_floats(data, 4 * count, values);
-  } else if (column.dtype == DType::float64 && column.kind == Kind::floats && count == 1) {
-    store(values, static_cast<float>(load<double>(data)));
   } else if (column.kind == Kind::floats) {
     to_floats(column.dtype, data, count, values);
   } else {
@@ -83,6 +87,42 @@ void sort_columns(std::vector<SourceColumn>& columns) {
   std::sort(columns.begin(), columns.end(), [](const SourceColumn& a, const SourceColumn& b) {
     return std::tie(a.in_lists, a.key) < std::tie(b.in_lists, b.key);
   });
+}
+
+Encoder::Stencil Encoder::cut_stencil(const SourceColumn& column, size_t record) {
+  Stencil stencil{{}, 0, DType::none, column.values};
+  const size_t prefix_size = usual::kBeforeKey + column.key.size() + usual::kAfterKey;
+  const bool is_usual = column.kind == Kind::ints
+                            ? column.dtype == DType::int64
+                            : column.dtype == DType::float32 || column.dtype == DType::float64;
+  uint8_t entry[kShortEntryRoom] = {};
+  if (is_usual && column.row_size == 1 && !column.splits && !column.present &&
+      prefix_size <= sizeof stencil.prefix && write_short_entry(column, record, entry)) {
+    std::memcpy(stencil.prefix, entry, sizeof stencil.prefix);
+    stencil.prefix_size = prefix_size;
+    stencil.dtype = column.dtype;
+  }
+  return stencil;
+}
+
+TFRIO_INLINE uint8_t* Encoder::write_by_stencil(const Stencil& stencil, size_t record,
+                                                uint8_t* entry) {
+  constexpr size_t kLead = 128;  // The processor cannot follow as many columns as a table has.
+  const DType dtype = stencil.dtype;
+  const uint8_t* const number = stencil.values + record * (dtype == DType::float32 ? 4 : 8);
+  uint8_t* const value = entry + stencil.prefix_size;
+  prefetch(number, kLead);
+  std::memcpy(entry, stencil.prefix, sizeof stencil.prefix);
+  if (dtype != DType::int64) {
+    store(value, dtype == DType::float32 ? load<uint32_t>(number) : narrowed_bits(number));
+    return value + 4;
+  }
+  uint8_t* const end = varint::encode_one(load<uint64_t>(number), value);
+  const uint64_t after_key = usual::after_key(Kind::ints, end - value);
+  store<uint32_t>(value - usual::kAfterKey, after_key);
+  store<uint16_t>(value - 2, after_key >> 32);
+  entry[1] = end - entry - 2;
+  return end;
 }
 
 // Returns the size of the row's Feature message.
@@ -157,9 +197,10 @@ void Encoder::append_entry(const SourceColumn& column, size_t record, Buffer& bu
 
 // The map's size comes first but is known last. Its field is given the room that it took in the
 // record before, and the entries move if that proves wrong.
-void Encoder::append_map(const SourceColumn* column, const SourceColumn* end, size_t record,
-                         Buffer& buffer) {
+void Encoder::append_map(const SourceColumn* column, const SourceColumn* end,
+                         const Stencil* stencils, size_t record, Buffer& buffer) {
   if (column == end) return;
+  const SourceColumn* const first = column;
   const bool in_lists = column->in_lists;
   size_t& opening = openings_[in_lists];
   const size_t start = buffer.size();
@@ -167,6 +208,10 @@ void Encoder::append_map(const SourceColumn* column, const SourceColumn* end, si
   while (column < end) {
     uint8_t* out = buffer.grow((end - column) * kShortEntryRoom);
     for (; column < end; ++column) {
+      if (stencils && stencils[column - first].dtype != DType::none) {
+        out = write_by_stencil(stencils[column - first], record, out);
+        continue;
+      }
       if (column->present && !column->present[record]) continue;
       uint8_t* const next = write_short_entry(*column, record, out);
       if (!next) break;
@@ -186,21 +231,27 @@ void Encoder::append_map(const SourceColumn* column, const SourceColumn* end, si
   open_field(buffer.data() + start, in_lists ? wire::kFeatureLists : wire::kContext, size);
 }
 
-void Encoder::encode(const std::vector<SourceColumn>& columns, size_t record, Buffer& buffer) {
-  const SourceColumn *const first = columns.data(), *const end = first + columns.size();
-  const SourceColumn* lists = end;
+void Encoder::encode(const std::vector<SourceColumn>& columns, size_t begin, size_t end,
+                     Buffer& buffer) {
+  const SourceColumn *const first = columns.data(), *const last = first + columns.size();
+  const SourceColumn* lists = last;
   while (lists > first && lists[-1].in_lists) --lists;
-  const size_t start = buffer.size();
-  try {
-    buffer.grow(kHeaderBytes);
-    append_map(first, lists, record, buffer);
-    append_map(lists, end, record, buffer);
-    buffer.grow(kFooterBytes);
-  } catch (const std::bad_alloc&) {
-    buffer.resize(start);
-    throw;
+  stencils_.clear();
+  for (auto* column = first; begin + kFewestRecordsForStencils <= end && column < lists; ++column)
+    stencils_.push_back(cut_stencil(*column, begin));
+  for (size_t record = begin; record < end; ++record) {
+    const size_t start = buffer.size();
+    try {
+      buffer.grow(kHeaderBytes);
+      append_map(first, lists, stencils_.empty() ? nullptr : stencils_.data(), record, buffer);
+      append_map(lists, last, nullptr, record, buffer);
+      buffer.grow(kFooterBytes);
+    } catch (const std::bad_alloc&) {
+      buffer.resize(start);
+      throw;
+    }
+    seal_frame(buffer.data() + start, buffer.size() - start - kFrameOverhead);
   }
-  seal_frame(buffer.data() + start, buffer.size() - start - kFrameOverhead);
 }
 
 }  // namespace tfrio

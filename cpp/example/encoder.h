@@ -24,10 +24,18 @@ void sort_columns(std::vector<SourceColumn>& columns);
 
 class Encoder {
  public:
-  // Appends one record, as a frame.
-  void encode(const std::vector<SourceColumn>& columns, size_t record, Buffer& out);
+  // Appends the records [begin, end), each as a frame.
+  void encode(const std::vector<SourceColumn>& columns, size_t begin, size_t end, Buffer& out);
 
  private:
+  // For a column with one number in every record: its entry up to that number, ready to copy.
+  struct Stencil {
+    uint8_t prefix[32];
+    uint8_t prefix_size;
+    DType dtype;  // `none` for any other column
+    const uint8_t* values;
+  };
+
   // A row, measured. Its varints are already in `varints_`, so the size cannot go stale.
   struct Row {
     const uint8_t* values;
@@ -36,11 +44,15 @@ class Encoder {
     size_t list_size;
   };
 
-  void append_map(const SourceColumn* column, const SourceColumn* end, size_t record, Buffer& out);
+  static Stencil cut_stencil(const SourceColumn& column, size_t record);
+  static uint8_t* write_by_stencil(const Stencil& stencil, size_t record, uint8_t* entry);
+  void append_map(const SourceColumn* column, const SourceColumn* end, const Stencil* stencils,
+                  size_t record, Buffer& out);
   void append_entry(const SourceColumn& column, size_t record, Buffer& out);
   size_t measure_row(const SourceColumn& column, size_t row);
 
   size_t openings_[2] = {2, 2};  // the size of each map's tag and length
+  std::vector<Stencil> stencils_;
   Buffer rows_;
   Buffer varints_;
   Buffer ints_;

@@ -21,7 +21,7 @@ std::string numbered_frames() {
   column.values = reinterpret_cast<const uint8_t*>(&number);
   column.row_size = 1;
   Buffer frames;
-  for (Encoder encoder; number < kRecords; ++number) encoder.encode({column}, 0, frames);
+  for (Encoder encoder; number < kRecords; ++number) encoder.encode({column}, 0, 1, frames);
   return std::string(frames.span().text());
 }
 

@@ -296,3 +296,23 @@ def test_protobuf_reads_what_tfrio_writes(seed):
         context, _ = protos.parse(tfrio.serialize_example(values, features))
         assert {key: kind for key, (kind, _) in context.items()} == schema
         check_record(values, context, schema)
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+def test_columns_of_one_number_are_written_as_protobuf_writes_them(by_rows, tmp_path):
+    edges = [sign * 2**bits - less for bits in range(63) for sign in (1, -1) for less in (0, 1)]
+    numbers = np.array([*edges, 2**63 - 1, -(2**63)])
+    kinds = {"i": numbers, "f": (numbers / 3).astype("f4"), "d": numbers / 7, "b": numbers > 0}
+    columns = {name * size: values for name, values in kinds.items() for size in range(1, 26)}
+    rows = [{key: column[i].item() for key, column in columns.items()} for i in range(len(numbers))]
+    with tfrio.ExampleWriter(tmp_path / "a") as writer:
+        for row in rows if by_rows else ():
+            writer.write(row)
+        if not by_rows:
+            writer.write_batch(columns)
+    parse = protos.tf.train.Example.FromString
+    for row, payload in zip(rows, tfrio.RecordReader(tmp_path / "a"), strict=True):
+        stored = {k: np.array([v], "f4" if k[0] in "fd" else "i8") for k, v in row.items()}
+        expected = protos.serialize(stored)
+        assert len(payload) == len(expected)
+        assert parse(payload) == parse(expected)

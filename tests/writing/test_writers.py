@@ -260,3 +260,17 @@ def test_a_closed_writer_refuses_records():
         with pytest.raises(ValueError, match="closed"):
             call()
     assert stored("records") == stored("examples") == []
+
+
+def test_a_scalar_is_checked_whatever_its_key_held_before():
+    with tfrio.ExampleWriter("free") as writer:
+        values = [1, 2, 2.5, 3.5, 4, b"a", 5, [6, 7], 8]
+        for value in values:
+            writer.write({"v": value})
+        with pytest.raises(ValueError, match="does not fit int64"):
+            writer.write({"v": 2**63})
+    assert stored("free") == [tfrio.serialize_example({"v": value}) for value in values]
+    with tfrio.ExampleWriter("narrow", {"v": tfrio.FixedLenFeature([], "uint8")}) as writer:
+        writer.write({"v": 255})
+        with pytest.raises(ValueError, match="256 does not fit uint8"):
+            writer.write({"v": 256})

@@ -45,7 +45,8 @@ class _Writer:
             self._open_output()
             for frames in pieces:
                 output = self._open_output()
-                if len(output.frames) + len(frames) < output.buffer_bytes:
+                # A large piece is not worth copying, even if it would fit.
+                if len(output.frames) + 4 * len(frames) < output.buffer_bytes:
                     output.frames.append_frames(frames)
                 else:
                     output.write(frames)

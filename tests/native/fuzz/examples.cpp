@@ -132,7 +132,7 @@ Blocks encode(const Batch& discovered, size_t records) {
   Blocks payloads;
   for (size_t record = 0; record < records; ++record) {
     Buffer frame;
-    encoder.encode(sources, record, frame);
+    encoder.encode(sources, record, record + 1, frame);
     const Span payload{frame.data() + kHeaderBytes, frame.size() - kFrameOverhead};
     CHECK(Header::at(frame.data()).length == payload.size && payload_is_sound(payload));
     payloads.push_back(Block::copy_of(payload));
