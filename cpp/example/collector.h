@@ -3,6 +3,7 @@
 
 #include "example/message.h"
 #include "example/plan.h"
+#include "example/usual.h"
 
 namespace tfrio {
 
@@ -21,6 +22,25 @@ struct Collected {
   // fixed field outside the feature lists is written in place, at `record`; others are appended.
   void add(const Field& field, size_t record, const Span* entry, bool may_view, StoredList& list,
            Buffer& scratch);
+  // The same, quickly, for a short list of float32 or int64 in a context field of any count.
+  // Returns false, having added nothing, for any other entry.
+  TFRIO_INLINE bool add_usual(Span entry) {
+    const auto [kind, stored] = usual::list_of(entry);
+    if (kind == Kind::floats && dtype == DType::float32) {
+      values.append(stored);
+      count += stored.size / 4;
+    } else if (kind == Kind::ints && dtype == DType::int64) {
+      const size_t found = varint::kernel.count(stored);
+      values.reserve(8 * (count + found));
+      if (!varint::kernel.decode(stored, values.data<int64_t>() + count, found)) return false;
+      values.resize(8 * (count += found));
+    } else {
+      return false;
+    }
+    splits.push<int64_t>(count);
+    present.push<uint8_t>(1);
+    return true;
+  }
   // Makes room for rows that are written in place.
   void reserve_rows(size_t rows, size_t values_a_row);
   // Counts `rows` rows in all, written in place and each as long as the only one that was added.

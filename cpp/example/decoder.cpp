@@ -12,6 +12,7 @@ constexpr size_t kMostDiscoveredKeys = size_t{1} << 18;
 constexpr size_t kFewestRowsForLayout = 8;
 constexpr int kMostLayoutCredit = 8;
 constexpr size_t kMostGuessedSlots = 4096;  // Each takes room for the whole batch at once.
+constexpr size_t kMostGuessedBytes = 32 << 10;
 
 bool fits_usual_entry(DType dtype, int64_t count) {
   return dtype == DType::float32 ? count > 0 && count < 32 : dtype == DType::int64 && count == 1;
@@ -50,9 +51,10 @@ void Decoder::begin_fields() {
     const Field& field = plan_->fields()[numbers[0]];
     Slot& slot = slots_.emplace_back();
     const bool is_viewed = assembly_.may_view && field.dtype == DType::float32;
-    if (numbers.size() == 1 && !field.in_lists && !is_viewed &&
-        fits_usual_entry(field.dtype, field.count))
+    if (numbers.size() > 1 || field.in_lists) continue;
+    if (!is_viewed && fits_usual_entry(field.dtype, field.count))
       write_directly(slot, fields_[numbers[0]], field.count);
+    if (field.count == kAnyCount && !assembly_.may_view) slot.appended = numbers[0];
   }
 }
 
@@ -86,9 +88,9 @@ void Decoder::guess_counts() {
     const auto& readers = plan_->slots()[number].fields;
     const Field& field = plan_->fields()[readers[0]];
     Collected& collected = fields_[readers[0]];
-    if (readers.size() > 1 || field.in_lists || field.count != kAnyCount ||
-        !fits_usual_entry(collected.dtype, collected.count))
-      continue;
+    if (readers.size() > 1 || field.in_lists || field.count != kAnyCount) continue;
+    collected.values.reserve(std::min(collected.values.size() * capacity_, kMostGuessedBytes));
+    if (!fits_usual_entry(collected.dtype, collected.count)) continue;
     collected.reserve_rows(capacity_, collected.count);
     write_directly(slots_[number], collected, collected.count);
     slots_[number].guessed = true;
@@ -232,7 +234,13 @@ uint32_t Decoder::discover(Span key, bool in_lists) {
   return slots_.size() - 1;
 }
 
-void Decoder::collect(size_t slot) {
+TFRIO_INLINE void Decoder::collect(size_t number) {
+  const Slot& slot = slots_[number];
+  const bool is_appended = slot.appended && !slot.guessed && slot.seen == rows_ + 1;
+  if (!is_appended || !fields_[*slot.appended].add_usual(slot.entry)) collect_any(number);
+}
+
+void Decoder::collect_any(size_t slot) {
   if (slots_[slot].guessed) end_guess(slot);
   const Span* const entry = slots_[slot].seen == rows_ + 1 ? &slots_[slot].entry : nullptr;
   for (size_t number : plan_->slots()[slot].fields) {

@@ -33,6 +33,7 @@ class Decoder {
   const uint8_t* read_usual_entries(const uint8_t* at, const uint8_t* end, const KeyMap& keys);
   void note_entry(Span entry, bool in_lists);
   void collect(size_t slot);
+  void collect_any(size_t slot);
   void refuse_misplaced(const Field& field) const;
   uint32_t discover(Span key, bool in_lists);
   void begin_fields();

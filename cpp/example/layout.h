@@ -2,6 +2,8 @@
 // from one record; following it confirms each entry with a few comparisons, and looks nothing up.
 #pragma once
 
+#include <optional>
+
 #include "example/key_map.h"
 #include "example/usual.h"
 
@@ -15,8 +17,9 @@ struct Slot {
   uint32_t direct_size = 0;
   Kind direct_kind = Kind::none;
   bool guessed = false;  // The field has any count, and is direct only while its rows are alike.
-  size_t written = 0;    // the row that was last written directly
-  size_t seen = 0;       // the row of `entry`
+  std::optional<uint32_t> appended;  // the key's only field, if `Collected::add_usual` suits it
+  size_t written = 0;                // the row that was last written directly
+  size_t seen = 0;                   // the row of `entry`
   Span entry{nullptr, 0};
 };
 

@@ -39,17 +39,9 @@ void StoredList::switch_to(Kind kind) {
 
 void StoredList::read_entry(Span entry) {
   clear();
-  if (entry.size > 8 && entry.size <= usual::kLargestEntry && entry.data[0] == wire::kKey) {
-    const size_t prefix_size = 2 + entry.data[1] + usual::kAfterKey;
-    const uint64_t found =
-        prefix_size < entry.size ? usual::load_after_key(entry.data + prefix_size) : 0;
-    const auto kind = static_cast<Kind>(found >> 19 & 3);
-    const Span values{entry.data + std::min(prefix_size, entry.size), entry.size - prefix_size};
-    if (kind != Kind::none && found == usual::after_key(kind, values.size) &&
-        (kind != Kind::floats || values.size % 4 == 0)) {
-      kind_ = kind;
-      return chunks_.push(values);
-    }
+  if (const auto [kind, values] = usual::list_of(entry); kind != Kind::none) {
+    kind_ = kind;
+    return chunks_.push(values);
   }
   for (wire::Reader fields(entry); !fields.done();) {
     if (const wire::Field field = fields.next(); field.tag == wire::kValue) merge(field.bytes);

@@ -114,6 +114,20 @@ Buffer scattered(const uint8_t* values, size_t size, const size_t* places, size_
   return out;
 }
 
+// Each entry's row, if `with_row`, and its indices. `known_axes` is their number, or zero.
+template <size_t known_axes>
+void write_indices(const std::vector<const int64_t*>& axes, const int64_t* starts, size_t rows,
+                   const size_t* places, bool with_row, int64_t* __restrict out) {
+  const size_t count = known_axes ? known_axes : axes.size(), rank = count + with_row;
+  for (size_t row = 0; row < rows; ++row) {
+    for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
+      int64_t* const entry = out + places[i] * rank;
+      if (with_row) entry[0] = row;
+      for (size_t axis = 0; axis < count; ++axis) entry[with_row + axis] = axes[axis][i];
+    }
+  }
+}
+
 }  // namespace
 
 Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, bool single) {
@@ -141,20 +155,11 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
   Array& indices = column.indices.emplace();
   indices.dtype = DType::int64;
   indices.shape = {static_cast<int64_t>(count), static_cast<int64_t>(rank)};
-  int64_t* out = indices.buffer.grow<int64_t>(count * rank);
-  if (!single && count > 0) {
-    // Marking each row's first entry avoids a loop of unpredictable length for every row.
-    for (size_t i = 0; i < count; ++i) out[i * rank] = 0;
-    for (size_t row = 0; row < rows && starts[row] < starts[rows]; ++row)
-      out[starts[row] * rank] = row;
-    int64_t row = 0;
-    for (size_t i = 0; i < count; ++i) out[i * rank] = row = std::max(row, out[i * rank]);
-    ++out;
-  }
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    const int64_t* const stored = axes[axis];
-    for (size_t i = 0; i < count; ++i) out[places[i] * rank + axis] = stored[i];
-  }
+  const auto write = axes.size() == 1   ? write_indices<1>
+                     : axes.size() == 2 ? write_indices<2>
+                     : axes.size() == 3 ? write_indices<3>
+                                        : write_indices<0>;
+  write(axes, starts, rows, places, !single, indices.buffer.grow<int64_t>(count * rank));
   const uint8_t* const values = fields->view ? fields->view : fields->values.data();
   column.values = {fields->dtype,
                    {static_cast<int64_t>(count)},

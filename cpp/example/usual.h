@@ -27,6 +27,23 @@ TFRIO_INLINE uint64_t load_after_key(const uint8_t* values) {
   return load<uint64_t>(values - 8) >> 16;
 }
 
+struct List {
+  Kind kind;
+  Span values;
+};
+
+// Of an entry without its first two bytes. The kind is `none` if it is not usual.
+TFRIO_INLINE List list_of(Span entry) {
+  if (entry.size <= 8 || entry.size > kLargestEntry || entry.data[0] != wire::kKey) return {};
+  const size_t prefix_size = 2 + entry.data[1] + kAfterKey;
+  if (prefix_size >= entry.size) return {};
+  const Span values{entry.data + prefix_size, entry.size - prefix_size};
+  const uint64_t found = load_after_key(values.data);
+  const auto kind = static_cast<Kind>(found >> 19 & 3);
+  const bool is_whole = kind != Kind::floats || values.size % 4 == 0;
+  return {found == after_key(kind, values.size) && is_whole ? kind : Kind::none, values};
+}
+
 // `size` is a positive multiple of four.
 TFRIO_INLINE void copy_floats(const uint8_t* values, size_t size, uint8_t* out) {
   store(out, load<uint32_t>(values));
