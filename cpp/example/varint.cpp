@@ -46,6 +46,7 @@ std::vector<Kernel> usable_kernels() {
   std::vector<Kernel> kernels;
 #if defined(__x86_64__)
   __builtin_cpu_init();
+  add_avx512(kernels);
   add_avx2(kernels);
 #elif defined(__aarch64__)
   add_neon(kernels);

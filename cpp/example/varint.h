@@ -50,6 +50,8 @@ size_t count_portably(Span packed);
 bool decode_portably(Span packed, int64_t* out, size_t count);
 uint8_t* encode_portably(const int64_t* values, size_t count, uint8_t* out);
 
+extern const Kernel avx2_kernel;
+void add_avx512(std::vector<Kernel>& kernels);
 void add_avx2(std::vector<Kernel>& kernels);
 void add_neon(std::vector<Kernel>& kernels);
 

@@ -89,10 +89,11 @@ TFRIO_TARGET uint8_t* encode(const int64_t* values, size_t count, uint8_t* out) 
 
 namespace tfrio::varint {
 
+const Kernel avx2_kernel{"avx2", count, decode, encode};
+
 void add_avx2(std::vector<Kernel>& kernels) {
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-    kernels.push_back({"avx2", count, decode, encode});
-  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+    kernels.push_back(avx2_kernel);
 }
 
 }  // namespace tfrio::varint
