@@ -3,7 +3,9 @@ PYTHON ?= python3
 
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 PIP = -m pip --quiet --disable-pip-version-check
-INSTALL = $(@D)/bin/python $(PIP) install
+# Compiling every module of TensorFlow and PyTorch takes minutes, so Python does it on first use.
+INSTALL = $(@D)/bin/python $(PIP) install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench clean
 .SECONDARY:
