@@ -23,7 +23,7 @@ class DictEncoder {
       frames_object_ = py::reinterpret_borrow<py::object>(into);
     }
     Frames& frames = *frames_;
-    if (!PyDict_CheckExact(record.ptr())) return 0;
+    if (frames.closed || !PyDict_CheckExact(record.ptr())) return 0;
     if (!take_values(record)) {
       if (has_spec_) return 0;
       sorted_.clear();
@@ -50,6 +50,7 @@ class DictEncoder {
       describe(key->text, key->values, columns_.emplace_back()).row_size = key->values.count();
       note_scalar(*key, value, columns_.back());
     }
+    if (frames.closed) return 0;  // A value's own code may have run a signal handler.
     encoder_.encode(columns_, 0, 1, frames.bytes);
     for (Key& key : keys_) key.values.release();
     return frames.bytes.size();
@@ -121,10 +122,32 @@ class DictEncoder {
   Frames* frames_ = nullptr;
 };
 
+// Holds a Python lock, if it is free, at a fraction of the cost of a `with` statement.
+class TryLock {
+ public:
+  TryLock(PyObject* acquire, PyObject* release) : release_(release) {
+    const auto got = py::reinterpret_steal<py::object>(PyObject_CallOneArg(acquire, Py_False));
+    if (!got) throw py::error_already_set();
+    held_ = got.ptr() == Py_True;
+  }
+  TryLock(const TryLock&) = delete;
+  ~TryLock() {
+    if (held_) Py_XDECREF(PyObject_CallNoArgs(release_));
+  }
+  bool held() const { return held_; }
+
+ private:
+  PyObject* const release_;
+  bool held_;
+};
+
 // A plain C function: pybind11's dispatch would take as long as encoding a small record does.
+// It takes a record and its frames, and maybe the `acquire` and `release` of their lock.
 PyObject* append(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
   try {
-    if (count != 2) throw py::type_error("expected a record and its frames");
+    if (count != 2 && count != 4) throw py::type_error("expected a record and its frames");
+    std::optional<TryLock> lock;
+    if (count == 4 && !lock.emplace(arguments[2], arguments[3]).held()) return PyLong_FromLong(0);
     auto* const encoder = static_cast<DictEncoder*>(PyCapsule_GetPointer(self, nullptr));
     return PyLong_FromSize_t(encoder->append(arguments[0], arguments[1]));
   } catch (py::error_already_set& error) {

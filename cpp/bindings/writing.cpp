@@ -189,6 +189,7 @@ void register_frames(py::module_& module) {
                         py::handle payload) { append_frame(Borrowed(payload).span(), self.bytes); })
       .def("append_frames",
            [](Frames& self, py::handle frames) { self.bytes.append(Borrowed(frames).span()); })
+      .def("close", [](Frames& self) { self.closed = true; })
       .def("take", [](Frames& self) { return view_of(std::exchange(self.bytes, {})); });
 
   module.def("frame_all", [](const py::iterable& payloads) {

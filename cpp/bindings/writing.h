@@ -10,6 +10,7 @@ void register_dicts(py::module_& module);
 
 struct Frames {
   Buffer bytes;
+  bool closed = false;  // Its writer is, so a dict must not take the quick way.
 };
 
 inline std::string_view key_text(py::handle key) {

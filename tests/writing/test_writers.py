@@ -3,6 +3,7 @@
 import array
 import gzip
 import io
+import itertools
 import os
 import pickle
 import threading
@@ -274,3 +275,23 @@ def test_a_scalar_is_checked_whatever_its_key_held_before():
         writer.write({"v": 255})
         with pytest.raises(ValueError, match="256 does not fit uint8"):
             writer.write({"v": 256})
+
+
+def test_every_dict_that_is_accepted_while_another_thread_closes_is_stored():
+    writer, enough = tfrio.ExampleWriter("data"), threading.Event()
+
+    def write_until_closed(first):
+        for number in itertools.count(first, 3):
+            try:
+                writer.write({"n": number, "pad": bytes(500)})
+            except ValueError:
+                return range(first, number, 3)
+            if number > 20_000:
+                enough.set()
+
+    with ThreadPoolExecutor(3) as pool:
+        accepted = pool.map(write_until_closed, range(3))
+        enough.wait(60)
+        writer.close()
+    found = np.concatenate([r["n"] for r in tfrio.ExampleReader("data")])
+    assert sorted(found) == sorted(itertools.chain(*accepted))

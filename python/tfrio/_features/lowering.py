@@ -45,7 +45,7 @@ class Encoder:
         for key, spec in (self._features or {}).items():
             _refuse_float64(key, spec)
         # Takes the plainest records with no step in Python; gives 0 for any other.
-        self.append_quickly: Callable[[object, _core.Frames], int] = lambda values, frames: 0
+        self.append_quickly: Callable[..., int] = lambda values, frames, *lock: 0
         if self._features is None:
             self.append_quickly = _core.dict_encoder(None, Ragged)
         elif all(isinstance(spec, _Flat) for spec in self._features.values()):

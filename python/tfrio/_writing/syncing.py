@@ -8,8 +8,7 @@ import threading
 
 from .. import _core
 
-_WRITEBACK_BYTES = 4 << 20
-_SYNC_BYTES = 16 << 20
+_SYNC_BYTES = 4 << 20
 
 _sync_data = getattr(os, "fdatasync", os.fsync)
 
@@ -20,20 +19,18 @@ class Syncer:
     def __init__(self, name: str, stays_open: bool) -> None:
         """`stays_open` promises one descriptor, which is not closed before `wait` returns."""
         self._name, self._stays_open = name, stays_open
-        self._unwritten = self._unsynced = 0
+        self._unsynced = 0
         self._thread: threading.Thread | None = None
         self._error: OSError | None = None
 
     def wrote(self, fd: int, size: int) -> None:
         self._raise_early_error()
-        self._unwritten += size
         self._unsynced += size
-        if self._unwritten >= _WRITEBACK_BYTES:
-            _core.start_writeback(fd)
-            self._unwritten = 0
-        is_due = self._stays_open and self._unsynced >= _SYNC_BYTES
-        if is_due and not (self._thread and self._thread.is_alive()):
-            self._unsynced = 0
+        if self._unsynced < _SYNC_BYTES:
+            return
+        self._unsynced = 0
+        _core.start_writeback(fd)
+        if self._stays_open and not (self._thread and self._thread.is_alive()):
             thread = threading.Thread(target=self._sync_early, args=[fd], name="tfrio", daemon=True)
             with contextlib.suppress(RuntimeError):  # No thread starts while the interpreter ends.
                 thread.start()

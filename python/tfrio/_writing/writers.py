@@ -40,6 +40,12 @@ class _Writer:
             raise ValueError("the writer is closed")
         return self._output
 
+    def _end(self) -> bool:
+        """Refuse all further records. True the first time."""
+        self._output.frames.close()
+        self._closed = True
+        return bool(self._if_dropped.detach())
+
     def _write_frames(self, pieces: Iterable[memoryview]) -> None:
         with self._locked():
             self._open_output()
@@ -59,15 +65,13 @@ class _Writer:
     def close(self) -> None:
         """Finish the files, and give them their names. A second call does nothing."""
         with self._locked():
-            self._closed = True
-            if self._if_dropped.detach():
+            if self._end():
                 self._output.publish()
 
     def _discard(self) -> None:
         """Close the writer, and remove its unpublished files."""
         with self._locked():
-            self._closed = True
-            if self._if_dropped.detach():
+            if self._end():
                 self._output.discard()
 
     def __enter__(self: W) -> W:
@@ -79,8 +83,7 @@ class _Writer:
         if kind is None:
             return self.close()
         with self._lock:
-            self._closed = True
-            if self._if_dropped.detach():
+            if self._end():
                 self._output.abandon(f"was left by {kind.__name__}")
 
     def __reduce__(self) -> Any:
@@ -173,18 +176,26 @@ class ExampleWriter(_Writer):
         self._encoder = Encoder(features)
         layout = compression, level, append, atomic, shards, max_shard_bytes
         super().__init__(path, WriteSettings(*layout, index, overwrite, storage_options, threads))
+        self._append_quickly = self._encoder.append_quickly
+        self._acquire, self._release = self._lock.acquire, self._lock.release
 
     def write(
         self, values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None = None
     ) -> None:
         """Add one record. `None` leaves a key out. `feature_lists` has a value for each step."""
-        # This runs once a record, so the usual case makes no call that it can do without.
-        with self._lock if self._process is _process.token else self._locked():
-            output = self._open_output() if self._closed else self._output
-            size = not feature_lists and self._encoder.append_quickly(values, output.frames)
-            if not size:
-                self._encoder.append(values, feature_lists, output.frames)
-            if (size or len(output.frames)) >= output.buffer_bytes or self._closed:
+        output = self._output
+        # This runs once a record, so the usual case is one call, which takes the lock itself.
+        if not feature_lists and self._process is _process.token:
+            size = self._append_quickly(values, output.frames, self._acquire, self._release)
+            if size >= output.buffer_bytes:
+                with self._lock:
+                    if not self._closed:  # Or closing has written the record.
+                        output.write()
+            if size:
+                return
+        with self._locked():
+            self._encoder.append(values, feature_lists, self._open_output().frames)
+            if len(output.frames) >= output.buffer_bytes or self._closed:
                 self._open_output().write()
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
