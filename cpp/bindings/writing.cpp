@@ -10,6 +10,8 @@
 namespace tfrio::bindings {
 namespace {
 
+constexpr size_t kMostReservedBytes = 2 << 20;
+
 py::memoryview view_of(Buffer buffer) { return py::memoryview(hold(std::move(buffer))); }
 
 // Many records. All checks happen as columns are added, so encoding cannot refuse one half way.
@@ -190,7 +192,11 @@ void register_frames(py::module_& module) {
       .def("append_frames",
            [](Frames& self, py::handle frames) { self.bytes.append(Borrowed(frames).span()); })
       .def("close", [](Frames& self) { self.closed = true; })
-      .def("take", [](Frames& self) { return view_of(std::exchange(self.bytes, {})); });
+      .def("take", [](Frames& self) {
+        Buffer next;  // Growing it from nothing would copy every byte twice more.
+        if (!self.closed) next.reserve(std::min(self.bytes.size(), kMostReservedBytes));
+        return view_of(std::exchange(self.bytes, std::move(next)));
+      });
 
   module.def("frame_all", [](const py::iterable& payloads) {
     std::vector<Borrowed> all;
