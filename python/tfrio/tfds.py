@@ -110,6 +110,8 @@ class DatasetReader(ExampleReader):
             raise bad.at(self._files.sources[file].name, record, offset) from None
 
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
+        if batch_size is None:  # Records are large here, so checking them ahead is worth a thread.
+            threads = min(self._files.threads, 2)
         jobs = super()._jobs(plan, batch_size, threads)
         may_lose = self._files.settings.on_error != "raise"
         return jobs if self._part is not None or may_lose else self._counted(jobs)
