@@ -1,5 +1,6 @@
 // Jobs, and the pipeline that makes them.
 #include "batch/pipeline.h"
+#include "bindings/lent.h"
 #include "bindings/results.h"
 #include "record/framing.h"
 
@@ -102,14 +103,14 @@ py::array frame_ends(const Job& job) {
 }
 
 void register_job(py::module_& module) {
-  py::class_<Job>(module, "Job")
+  py::class_<Job, Borrower<Job>>(module, "Job")
       .def(py::init(
           [](const Selection& selection, const StyledPlan* plan, const ReadOptions& options) {
             auto job = std::make_unique<Job>();
             const ReleaseGil released;
             job->records = selection.gather(options);
             run(*job, core_plan(plan), options);
-            return job;
+            return job.release();
           }))
       .def("__len__", [](const Job& job) { return job.records.size(); })
       .def_readonly("found", &Job::found)
@@ -146,10 +147,16 @@ void push_file(Pipeline& pipeline, uint64_t number, const std::shared_ptr<LocalF
   pipeline.push(Piece{number, {{file->mapping(), file->size()}, file}, file, true, std::nullopt});
 }
 
-void push_bytes(Pipeline& pipeline, uint64_t number, py::handle data) {
+void push_bytes(Pipeline& pipeline, uint64_t number, py::handle data, bool in_place) {
   const Borrowed bytes(data);
-  const ReleaseGilFor work(bytes.span().size);
-  pipeline.push(Piece{number, Block::copy_of(bytes.span()), nullptr, false, std::nullopt});
+  Block block;
+  if (in_place && PyBytes_CheckExact(data.ptr())) {
+    block = lend(bytes);
+  } else {
+    const ReleaseGilFor work(bytes.span().size);
+    block = Block::copy_of(bytes.span());
+  }
+  pipeline.push(Piece{number, std::move(block), nullptr, false, std::nullopt});
 }
 
 void end_file(Pipeline& pipeline, uint64_t number, const std::optional<std::string>& damage,
@@ -163,25 +170,25 @@ void end_file(Pipeline& pipeline, uint64_t number, const std::optional<std::stri
 
 void register_reading(py::module_& module) {
   register_job(module);
-  py::class_<Pipeline>(module, "Pipeline")
+  py::class_<Pipeline, Borrower<Pipeline>>(module, "Pipeline")
       .def(py::init([](const StyledPlan* plan, const ReadOptions& read, size_t batch_size,
                        std::optional<size_t> loose_bytes, size_t threads, size_t prefetch) {
              if (batch_size == 0 || prefetch == 0) throw py::value_error("sizes must be positive");
-             return std::make_unique<Pipeline>(
-                 core_plan(plan),
-                 PipelineOptions{read, batch_size, loose_bytes, threads, prefetch});
+             return new Pipeline(core_plan(plan),
+                                 PipelineOptions{read, batch_size, loose_bytes, threads, prefetch});
            }),
            py::arg("plan"), py::arg("options"), py::arg("batch_size"), py::arg("loose_bytes"),
            py::arg("threads"), py::arg("prefetch"))
       .def("push_file", push_file)
-      .def("push_bytes", push_bytes)
+      .def("push_bytes", push_bytes, py::arg("number"), py::arg("data"),
+           py::arg("in_place") = false)
       .def("end_file", end_file, py::arg("number"), py::arg("damage") = py::none(),
            py::arg("truncated") = false)
       .def("push_selection",
            [](Pipeline& self, Selection& selection) { self.push(std::exchange(selection, {})); })
       .def("finish", &Pipeline::finish)
       .def("hungry", &Pipeline::hungry)
-      .def("next", &Pipeline::next, Release());
+      .def("next", [](Pipeline& self) { return Borrower<Job>(self.next().release()); }, Release());
 }
 
 }  // namespace tfrio::bindings

@@ -154,8 +154,13 @@ Shape Values::add_sequence(py::handle value, int depth) {
   Shape shape;
   int64_t length = 0;
   for (; length < PySequence_Fast_GET_SIZE(value.ptr()); ++length) {
-    const auto item =
-        py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), length));
+    PyObject* const plain = PySequence_Fast_GET_ITEM(value.ptr(), length);
+    if (PyFloat_CheckExact(plain) && kind_ == Kind::floats && shape.empty()) {
+      own_.push(static_cast<float>(PyFloat_AS_DOUBLE(plain)));
+      ++count_;
+      continue;
+    }
+    const auto item = py::reinterpret_borrow<py::object>(plain);
     Shape inner = add(item, depth + 1);
     if (length == 0) {
       shape = std::move(inner);

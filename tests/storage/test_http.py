@@ -5,6 +5,7 @@ import pickle
 import threading
 import time
 import traceback
+import tracemalloc
 
 import pytest
 
@@ -232,3 +233,30 @@ def test_credentials_are_sent_and_never_shown(web, url, cache_dir, way):
             shown += [*traceback.format_exception_only(error), repr(vars(error))]
             error = error.__cause__ or error.__context__
     assert not [text for text in shown if secret in text]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_downloaded_bytes_live_as_long_as_their_views_and_no_longer(web, threads):
+    values = [bytes([n]) * 9000 for n in range(256)] * 2
+    web.files["/views"] = frames.framed([tfrio.serialize_example({"v": v}) for v in values])
+    features = {"v": tfrio.FixedLenFeature([], memoryview)}
+
+    def read():
+        with tfrio.ExampleReader(f"{web.url}/views", features, threads=threads) as reader:
+            return [view for batch in reader.batches(7) for view in batch["v"]]
+
+    def in_large_objects():
+        traces = tracemalloc.take_snapshot().traces
+        ours = [trace for trace in traces if "web_server" not in trace.traceback[0].filename]
+        return sum(trace.size for trace in ours if trace.size > 10_000)
+
+    read()  # It imports and connects.
+    tracemalloc.start()
+    try:
+        views = read()
+        assert [bytes(view) for view in views] == values
+        assert in_large_objects() > 2_000_000
+        del views
+        assert in_large_objects() < 300_000
+    finally:
+        tracemalloc.stop()

@@ -128,7 +128,7 @@ class _FileFeed:
             pipeline.push_file(number, content)
         else:
             try:
-                pipeline.push_bytes(number, next(content))
+                pipeline.push_bytes(number, next(content), self._is_read_in_place(number))
                 return True
             except StopIteration:
                 pipeline.end_file(number)
@@ -136,6 +136,11 @@ class _FileFeed:
                 pipeline.end_file(number, str(damage), damage.truncated)
         self._opened.popleft()
         return True
+
+    def _is_read_in_place(self, number: int) -> bool:
+        """Other pieces are copied, so that their maker can fill the same warm memory again."""
+        source = self._files.sources[number]
+        return source.remote and self._files.compression(source) == "none"
 
     def _open_ahead(self) -> None:
         while self._unopened and len(self._opened) < self._at_once:
