@@ -269,3 +269,12 @@ def test_the_command_takes_urls(s3, monkeypatch):
         monkeypatch.setenv(f"AWS_{name}", value)
     command = [sys.executable, "-m", "tfrio", "count", s3.url]
     assert "42" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("io", ["mmap", "pread"])
+def test_streaming_from_the_cache_fetches_no_data(s3, io):
+    _, records = put_indexed(s3, 2, 20)
+    assert open_reader(s3).read(range(len(records))) == records
+    s3.proxy.log.clear()
+    assert list(open_reader(s3, io=io)) == records
+    assert not any(map(is_data, s3.proxy.log))

@@ -107,6 +107,7 @@ class _FileFeed:
         self._unopened = deque(enumerate(files.sources))
         # Each is a mapped file, an iterator of pieces, or what opening it raised.
         self._opened: deque[tuple[int, Any]] = deque()
+        self._downloads: set[int] = set()  # The remote files that the cache did not have.
 
     def ready(self) -> bool:
         self._open_ahead()
@@ -139,18 +140,18 @@ class _FileFeed:
 
     def _is_read_in_place(self, number: int) -> bool:
         """Other pieces are copied, so that their maker can fill the same warm memory again."""
-        source = self._files.sources[number]
-        return source.remote and self._files.compression(source) == "none"
+        files = self._files
+        return number in self._downloads and files.compression(files.sources[number]) == "none"
 
     def _open_ahead(self) -> None:
         while self._unopened and len(self._opened) < self._at_once:
             number, source = self._unopened.popleft()
             try:
-                self._opened.append((number, self._open(source)))
+                self._opened.append((number, self._open(number, source)))
             except Exception as error:
                 self._opened.append((number, error))
 
-    def _open(self, source: Source) -> Any:
+    def _open(self, number: int, source: Source) -> Any:
         files = self._files
         files.seen.check(source)
         if source.local_path is not None and files.is_plain(source):
@@ -162,6 +163,8 @@ class _FileFeed:
             pieces = _pieces_of_copy(file, entry.path)
         else:
             file, pieces = None, files.content(source)
+            if source.remote:
+                self._downloads.add(number)
         if file and file.mapped:
             return file
         if self._at_once == 1 or not source.repeatable:  # A wait on a pipe could not be stopped.
