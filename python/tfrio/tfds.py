@@ -110,7 +110,7 @@ class DatasetReader(ExampleReader):
             raise bad.at(self._files.sources[file].name, record, offset) from None
 
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
-        if batch_size is None:  # Records are large here, so checking them ahead is worth a thread.
+        if batch_size is None:  # Episodes and images are large enough to check ahead on a thread.
             threads = min(self._files.threads, 2)
         jobs = super()._jobs(plan, batch_size, threads)
         may_lose = self._files.settings.on_error != "raise"

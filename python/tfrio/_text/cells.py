@@ -24,18 +24,23 @@ def offsets_of(cells: pa.StringArray) -> npt.NDArray[np.int32]:
     return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
 
 
+def filled(cells: pa.StringArray) -> npt.NDArray[np.bool_]:
+    offsets = offsets_of(cells)
+    return offsets[1:] > offsets[:-1]
+
+
 def split(block: Block, layout: Layout) -> list[pa.StringArray]:
     """Blank lines, comments and rows of empty cells are left out."""
     columns = _split_at_once(block, layout)
     if columns is None:
         cells = [row.cells for row in data_rows(block, layout)]
         return [pa.array([row[i] for row in cells], pa.string()) for i in range(layout.width)]
-    filled = np.zeros(len(columns[0]), bool)
+    has_value = np.zeros(len(columns[0]), bool)
     for column in columns:
-        filled |= np.diff(offsets_of(column)) > 0
-        if filled.all():
+        has_value |= filled(column)
+        if has_value.all():
             return columns
-    return [column.filter(to_arrow(filled)) for column in columns]
+    return [column.filter(to_arrow(has_value)) for column in columns]
 
 
 def data_rows(block: Block, layout: Layout) -> Iterator[Row]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from .. import _core
 from .._arrow.buffers import to_arrow, validity
 from .blocks import Block
-from .cells import offsets_of
+from .cells import filled, offsets_of
 from .kinds import ARROW_TYPES, Kind, Typed
 from .layout import Layout
 from .options import Options
@@ -27,7 +27,7 @@ def typed(cells: pa.Array, name: str, kind: Kind, decimal: str, options: Options
     if not len(cells):
         return Typed(pa.nulls(0, ARROW_TYPES[kind]), kind)
     if not options.missing:
-        if kind == Kind.TEXT and _filled(cells).all():
+        if kind == Kind.TEXT and filled(cells).all():
             return Typed(cells, kind)
         is_plain = kind != Kind.TEXT and not options.thousands
         if is_plain and (plain := _plain_numbers(cells, kind, decimal, name in options.dtypes)):
@@ -57,18 +57,13 @@ def plain_columns(
     return {name: Typed(to_arrow(values), kinds[name]) for name, values in named}
 
 
-def _filled(cells: pa.Array) -> Any:
-    offsets = offsets_of(cells)
-    return offsets[1:] != offsets[:-1]
-
-
 def _plain_numbers(cells: pa.Array, kind: Kind, decimal: str, is_fixed: bool) -> Typed | None:
     offsets, data = offsets_of(cells), cells.buffers()[2]
     if offsets[0] == offsets[-1]:
         return None
     values: Any = None if kind == Kind.FLOAT else _core.read_integers(data, offsets)
     if values is not None:
-        return Typed(to_arrow(values, valid=validity(_filled(cells))), Kind.INTEGER)
+        return Typed(to_arrow(values, valid=validity(filled(cells))), Kind.INTEGER)
     if kind != Kind.FLOAT:
         text = np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]]
         if is_fixed or not (text == ord(decimal)).any():
@@ -76,4 +71,4 @@ def _plain_numbers(cells: pa.Array, kind: Kind, decimal: str, is_fixed: bool) ->
     values = _core.read_floats(data, offsets, decimal)
     if values is None:
         return None
-    return Typed(to_arrow(values, valid=validity(_filled(cells))), Kind.FLOAT)
+    return Typed(to_arrow(values, valid=validity(filled(cells))), Kind.FLOAT)
