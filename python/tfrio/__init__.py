@@ -37,12 +37,12 @@ if _typing.TYPE_CHECKING:
         TensorFeature,
         VarLenFeature,
     )
-    from ._indexes.index import Index, build_index
     from ._info import build_info, crc32c
     from ._loader import Loader, mix
-    from ._reading.indexing import write_indexes
     from ._reading.infer import infer_features
     from ._reading.readers import ExampleReader, RecordReader
+    from ._records.index import Index, build_index
+    from ._records.indexing import write_indexes
     from ._writing.writers import ExampleWriter, RecordWriter
 
 __all__ = [
@@ -96,10 +96,10 @@ _DEFERRED = {
     "_features.spec_files": "load_features save_features",
     "_features.specs": "FeatureList FixedLenFeature FixedLenSequenceFeature ImageFeature "
     "RaggedFeature RawFeature RepeatedFeature SparseFeature TensorFeature VarLenFeature",
-    "_indexes.index": "Index build_index",
+    "_records.index": "Index build_index",
     "_info": "build_info crc32c",
     "_loader": "Loader mix",
-    "_reading.indexing": "write_indexes",
+    "_records.indexing": "write_indexes",
     "_reading.infer": "infer_features",
     "_reading.readers": "ExampleReader RecordReader",
     "_writing.writers": "ExampleWriter RecordWriter",

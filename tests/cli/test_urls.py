@@ -7,7 +7,7 @@ import pytest
 import tfrio
 from support.command import report
 from support.web_server import WebServer
-from tfrio._convert import Request, run
+from tfrio._cli.conversion import Request, run
 
 fsspec = pytest.importorskip("fsspec")
 

@@ -159,7 +159,7 @@ def convert(src: tuple[str, ...], dst: str, as_json: bool, **options: Any) -> No
       tfrio convert 'old/*' new/train.tfrecord.gz --shards 8 --shuffle
       tfrio convert train.tfrecord train.parquet
     """
-    from .._convert import Request, run
+    from .conversion import Request, run
 
     table = {name: options.pop(name) for name in _TABLE_OPTIONS}
     table["delimiter"] = _DELIMITERS.get(table["delimiter"], table["delimiter"])

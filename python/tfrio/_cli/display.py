@@ -11,8 +11,8 @@ import numpy as np
 
 from .._errors import TFRecordError
 from .._features.parse import parse_tensor
-from .._tools.contents import Contents, Values
 from .._wording import byte_size, counted, plain
+from .tools.contents import Contents, Values
 
 _VALUES = 8
 _BYTES_VALUES = 3

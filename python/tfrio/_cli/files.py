@@ -12,10 +12,10 @@ import click
 from .._faults import Loss
 from .._storage.paths import expand
 from .._threads import thread_count
-from .._tools.passes import check_keys
 from .._wording import byte_size, counted, plain
 from . import arguments
 from .output import BAD_DATA, explain, print_fields, print_json, print_table, progress, say
+from .tools.passes import check_keys
 
 
 def _fault(loss: Loss) -> dict[str, Any]:
@@ -41,8 +41,8 @@ def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
     Example:
       tfrio verify data/ && echo sound
     """
-    from .._tools.passes import each_file
-    from .._tools.verify import verify_file
+    from .tools.passes import each_file
+    from .tools.verify import verify_file
 
     sources = expand(paths)
     threads_a_file = max(thread_count(threads) // len(sources), 1)
@@ -100,7 +100,7 @@ def index(paths: list[Any], as_json: bool, **options: Any) -> None:
     Example:
       tfrio index --key id 'data/train*'
     """
-    from .._reading.indexing import write_indexes
+    from .._records.indexing import write_indexes
 
     sources = expand(paths)
     check_keys(sources, None if options["key"] is None else [options["key"]])
@@ -145,7 +145,7 @@ def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool)
       tfrio repair damaged.tfrecord saved.tfrecord
     """
     from .._storage.urls import public
-    from .._tools import repair
+    from .tools import repair
 
     on_error = "skip" if no_salvage else "salvage"
     with progress("Repairing", "records") as advance:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._tools.passes import check_keys
 from .._wording import counted
 from . import arguments
 from .output import say
+from .tools.passes import check_keys
 
 if TYPE_CHECKING:
     from .._storage.sources import Source
-    from .._tools.contents import Contents
+    from .tools.contents import Contents
 
 Numbered = Iterable[tuple[int, bytes]]
 
@@ -120,9 +120,9 @@ def _print(
     images: str | None = None,
     overwrite: bool = False,
 ) -> None:
-    from .._tools.contents import contents_of
-    from .._tools.jsonl import Encoder
     from .display import Display
+    from .tools.contents import contents_of
+    from .tools.jsonl import Encoder
 
     encoder, display, wanted = Encoder(), Display(full), None if keys is None else set(keys)
     pictures: dict[str, bytes] = {}
@@ -162,8 +162,8 @@ def _add_pictures(
 
 
 def _save(pictures: dict[str, bytes], folder: str, overwrite: bool) -> None:
-    from .._convert.output import refuse_existing
     from .._storage.sources import write_atomically
+    from .conversion.output import refuse_existing
 
     for name in () if overwrite else pictures:
         refuse_existing(os.path.join(folder, name))

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from .._storage.paths import expand
-from .._tools.passes import check_keys
 from .._wording import byte_size, counted, plain
 from . import arguments
 from .output import BAD_DATA, explain, print_fields, print_json, print_table, progress, say
+from .tools.passes import check_keys
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _ASCII_BARS = " .:-=+*#@"
@@ -36,9 +36,9 @@ def info(paths: list[Any], sample: int | None, as_json: bool) -> None:
     Example:
       tfrio info 'data/train*'
     """
-    from .. import _tfds
     from .._storage.inputs import spooled
-    from .._tools.summary import summarise
+    from ..tfds import _summary as _tfds
+    from .tools.summary import summarise
 
     if len(paths) == 1 and isinstance(paths[0], str) and _tfds.is_dataset_folder(paths[0]):
         dataset = _tfds.summary(paths[0])
@@ -155,7 +155,7 @@ def count(paths: list[Any], each: bool, threads: int | None, as_json: bool) -> N
     Example:
       tfrio count --each data/
     """
-    from .._tools.passes import count_records, each_file
+    from .tools.passes import count_records, each_file
 
     sources, files = expand(paths), []
     with progress("Counting", "records") as advance:
@@ -191,7 +191,7 @@ def stats(paths: list[Any], keys: list[str] | None, as_json: bool) -> None:
     Example:
       tfrio stats --keys fare,tips train.tfrecord
     """
-    from .._tools.stats import statistics
+    from .tools.stats import statistics
 
     sources = expand(paths)
     check_keys(sources, keys)

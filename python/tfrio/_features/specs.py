@@ -21,6 +21,16 @@ class Spec:
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
+    @property
+    def _padding(self) -> Any:
+        """What pads rows to the longest of their batch, or `None` if nothing is padded."""
+        return None
+
+    @property
+    def _splits_exactly(self) -> bool:
+        """Whether each row of a batch is what reading its record alone gives."""
+        return True
+
     def _set(self, **fields: Any) -> None:
         self.__dict__.update(fields)
 
@@ -130,6 +140,16 @@ class FixedLenSequenceFeature(Spec):
     def __post_init__(self) -> None:
         self._set(shape=shape_of(self.shape, smallest=1), dtype=list_dtype(self.dtype))
         self._set(default_value=_default(self.default_value, self.dtype, ()))
+
+    @property
+    def _padding(self) -> Any:
+        if self.default_value is not None:
+            return self.default_value
+        return "" if self.dtype is str else b"" if is_bytes(self.dtype) else 0
+
+    @property
+    def _splits_exactly(self) -> bool:
+        return False  # Padding hides a row's length.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -325,6 +345,11 @@ class RepeatedFeature(Spec):
         if not isinstance(self.spec, Encoded):
             raise TypeError(f"only a tensor, raw or image feature can repeat, got {self.spec!r}")
 
+    @property
+    def _splits_exactly(self) -> bool:
+        """A record's list of arrays is no list in a batch."""
+        return not isinstance(self.spec, TensorFeature | ImageFeature | RepeatedFeature)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FeatureList(Spec):
@@ -344,6 +369,11 @@ class FeatureList(Spec):
     def __post_init__(self) -> None:
         if not isinstance(self.spec, Feature) or isinstance(self.spec, FeatureList | SparseFeature):
             raise TypeError(f"a step of a feature list cannot be {self.spec!r}")
+
+    @property
+    def _splits_exactly(self) -> bool:
+        """A record's list of arrays is no list in a batch."""
+        return not isinstance(self.spec, TensorFeature | ImageFeature | RepeatedFeature)
 
 
 Feature = (

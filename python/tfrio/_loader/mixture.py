@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import _rows as rows
 from .._arrays import Int64s, splits_of
 from .._reading.readers import RecordReader
 from .._threads import ReadAhead
-from . import rows
 from .order import Order, Shuffle, by_label
 from .sources import Source, as_source, digest
 from .steps import integer

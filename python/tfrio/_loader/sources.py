@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _rows as rows
 from .._arrays import Int64s, Ragged, Sparse
 from .._threads import ReadAhead
-from . import rows
 from .order import Order, Shuffle, derive_key, make_order
 
 _SAMPLED_ROWS = 16

@@ -1,1 +1,1 @@
-"""Bytes to records and batches: in order, by number and by key."""
+"""The public readers."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from .._errors import FileChangedError
-from .._indexes.index import only_source
+from .._records.index import only_source
 from .._storage.files import Files
 from .._storage.sources import Pipe, Source
 

@@ -12,16 +12,16 @@ from typing import Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _core, _process
+from .. import _core, _os
 from .._arrays import Int64s, as_integers
+from .._datasets.part import Part
 from .._errors import CorruptRecordError, LimitError, TruncatedFileError
 from .._faults import Loss, loss_of, warn
+from .._records.selections import selection_jobs
+from .._records.shards import Shards
+from .._records.streaming import Jobs, default_prefetch, jobs_in_order
 from .._storage.files import Files
 from .._wording import counted
-from .part import Part
-from .selections import selection_jobs
-from .shards import Shards
-from .streaming import Jobs, default_prefetch, jobs_in_order
 
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
@@ -164,10 +164,10 @@ class Reader(Generic[Item, Batch]):
 
         It then raises, lest it pass for complete.
         """
-        owner = _process.token
+        owner = _os.process
 
         def check() -> None:
-            if owner is not _process.token:
+            if owner is not _os.process:
                 raise RuntimeError(
                     "this iterator began in the parent process; make a new one after fork"
                 )
@@ -179,7 +179,7 @@ class Reader(Generic[Item, Batch]):
                 for group in groups:
                     for item in group:
                         yield item
-                        if owner is not _process.token or self._open_shards is None:
+                        if owner is not _os.process or self._open_shards is None:
                             check()
                 self._check_open()
             except _core.Fault as fault:

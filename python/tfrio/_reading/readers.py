@@ -16,14 +16,14 @@ from .._errors import ParseError
 from .._features import specs
 from .._features.images import BadImage
 from .._features.plan import AsStored, Plan, spec_for_keys
+from .._records.streaming import jobs_in_order
 from .._storage.files import Files, Settings
 from .._storage.sources import Options
 from .._threads import ReadAhead
 from .reader import Reader
-from .streaming import jobs_in_order
 
 if TYPE_CHECKING:
-    from .keys import Finder
+    from .._records.keys import Finder
 
 Example = dict[str, Any]
 
@@ -205,7 +205,7 @@ class ExampleReader(Reader[Example, Example]):
         """
         shards = self._shards
         if key not in self._finders:
-            from .keys import Finder
+            from .._records.keys import Finder
 
             self._finders[key] = Finder(
                 shards, key, functools.partial(sampled_spec, self._files, [key])

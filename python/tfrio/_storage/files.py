@@ -19,7 +19,7 @@ from .paths import expand
 from .sources import Chunks, Source
 
 if TYPE_CHECKING:
-    from .remote import Server
+    from .remote.files import Server
 
 _NETWORK_TYPES = (
     "nfs",
@@ -128,7 +128,7 @@ class Files:
 
     def server_of(self, url: str) -> Server:
         """The same one each time, so that it lists a folder once."""
-        from .remote import Server
+        from .remote.files import Server
 
         return self._servers.setdefault(url, Server(url, self.settings.storage_options))
 

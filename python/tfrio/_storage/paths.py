@@ -127,7 +127,7 @@ class _Finder:
     def _tree(self, name: str) -> tuple[Tree, str]:
         if not is_url(name):
             return _LocalTree(), local_name(name)
-        from .remote import RemoteTree
+        from .remote.files import RemoteTree
 
         path, rest = split_url(name)
         server = (*path.split("/")[:3], rest)

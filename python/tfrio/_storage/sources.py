@@ -286,7 +286,7 @@ def write_atomically(
 ) -> None:
     """Make a file that holds `data`, and its folders. No one sees a part of it."""
     if is_url(path_or_url):
-        from .remote import Server
+        from .remote.files import Server
 
         Server(str(path_or_url), storage_options).write(str(path_or_url), bytes(data))
         return

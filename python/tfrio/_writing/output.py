@@ -225,7 +225,7 @@ class Output:
             self._index([folder.path(name) for name in names])
 
     def _index(self, paths: list[str]) -> None:
-        from .._reading.indexing import write_indexes
+        from .._records.indexing import write_indexes
 
         options = self._settings.storage_options
         for result in write_indexes(paths, max_record_bytes=2**62, storage_options=options):

@@ -10,8 +10,8 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from .._indexes.index import build_index
-from .._indexes.saved import remove_beside
+from .._records.index import build_index
+from .._records.saved import remove_beside
 from .._storage.sources import LocalFile, local_name
 from .syncing import Syncer
 

@@ -11,8 +11,8 @@ import os
 import tempfile
 from collections.abc import Iterator
 
-from .._indexes.saved import FOLDER, saved_for
-from .._storage.remote import RemoteFile, Server
+from .._records.saved import FOLDER, saved_for
+from .._storage.remote.files import RemoteFile, Server
 from .._storage.sources import Options
 from .._storage.urls import beside, is_http, public, split_url
 from .._threads import map_on_threads

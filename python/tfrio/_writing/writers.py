@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from .. import _core, _process
+from .. import _core, _os
 from .._features.lowering import Encoder
 from .._storage.sources import Options
 from .._threads import ReadAhead, thread_count
@@ -20,7 +20,7 @@ class _Writer:
     def __init__(self, path: Any, settings: WriteSettings) -> None:
         self._threads = thread_count(settings.threads)
         self._output = Output(path, settings)
-        self._process = _process.token
+        self._process = _os.process
         self._lock = threading.RLock()  # A signal handler may close the writer during a write.
         self._closed = False
         self._if_dropped = weakref.finalize(self, self._output.abandon, "was never closed")
@@ -31,7 +31,7 @@ class _Writer:
         return self._output.paths
 
     def _locked(self) -> threading.RLock:
-        if self._process is not _process.token:
+        if self._process is not _os.process:
             raise RuntimeError("this writer belongs to the parent process; make one after the fork")
         return self._lock
 
@@ -78,7 +78,7 @@ class _Writer:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        if self._process is not _process.token:
+        if self._process is not _os.process:
             return
         if kind is None:
             return self.close()
@@ -185,7 +185,7 @@ class ExampleWriter(_Writer):
         """Add one record. `None` leaves a key out. `feature_lists` has a value for each step."""
         output = self._output
         # This runs once a record, so the usual case is one call, which takes the lock itself.
-        if not feature_lists and self._process is _process.token:
+        if not feature_lists and self._process is _os.process:
             size = self._append_quickly(values, output.frames, self._acquire, self._release)
             if size >= output.buffer_bytes:
                 with self._lock:

@@ -1,0 +1,172 @@
+"""Conversions between TFRecord and other formats. All of them stream."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from ..._extras import require
+from ..._reading.readers import RecordReader
+from ..._storage.files import Files, Settings
+from ..._storage.inputs import Retyped, repeatable_sources
+from ..._storage.paths import expand
+from ..._storage.sources import Source, local_name
+from ..._storage.urls import is_url, public
+from ..._writing.writers import ExampleWriter, RecordWriter
+from ...text._options import Options
+from ..tools.passes import batch_size_for, check_keys, sound_jobs
+from . import formats
+from .output import check_destination, discarding, output_file
+from .request import Importer, Request
+
+__all__ = ["Request", "Result", "run"]
+
+
+class Result(NamedTuple):
+    records: int
+    paths: list[str]
+    bytes: int
+    notes: list[str]
+    spec: str | None  # Where the records alone do not tell the shapes and dtypes.
+
+
+def run(request: Request) -> Result:
+    target = request.to_format or formats.of_output(request.dst)
+    is_sharded = bool(request.shards or request.max_shard_bytes)
+    check_destination(request.dst, is_sharded, request.overwrite)
+    sources = repeatable_sources(request.src)
+    origin = request.from_format or formats.of_input(sources[0])
+    _check_flags(request, origin, target)
+    spec = None
+    if target != "tfrecord":
+        check_keys(sources, request.keys)
+        with output_file(request, target) as file:
+            records, paths = _export(request, sources, target, file), [request.dst]
+    elif origin == "tfrecord":
+        records, paths = _copy(request, sources)
+    else:
+        importer = _importer(request, sources, origin)
+        records, paths = _import(request, importer)
+        spec = repr(importer.features()) if origin in ("npy", "npz") else None
+    size = sum(source.size() for source in expand(paths))
+    shown = [public(path) if is_url(path) else path for path in paths]
+    return Result(records, shown, size, list(request.notes.values()), spec)
+
+
+def _check_flags(request: Request, origin: str, target: str) -> None:
+    if "tfrecord" not in (origin, target):
+        raise ValueError(
+            f"one side must be TFRecord, but SRC seems to be {origin} and DST {target}; "
+            "--from and --to overrule that"
+        )
+    is_table, is_import = origin in formats.TABLES, origin != "tfrecord"
+    as_records = ("shards", "max_shard_bytes", "shuffle", "shuffle_files", "index")
+    applies = {
+        **dict.fromkeys(as_records, target == "tfrecord"),
+        **dict.fromkeys(("groups", "float64"), is_import),
+        "names": is_table or origin == "npy",
+        "keys": origin != target,
+        "features": not is_import and target not in ("tfrecord", "jsonl"),
+    }
+    idle = [name for name, does in applies.items() if not does and getattr(request, name)]
+    idle += [] if is_table else request.table
+    if idle:
+        flag = Options(as_flags=True).spell(idle[0])
+        raise ValueError(f"{flag} does not apply to a conversion from {origin} to {target}")
+    if request.shards and request.max_shard_bytes:
+        raise ValueError("give --shards or --max-shard-bytes, not both")
+
+
+def _writer_options(request: Request) -> dict[str, Any]:
+    names = ("level", "shards", "max_shard_bytes", "index", "overwrite")
+    return {name: getattr(request, name) for name in names} | {
+        "compression": request.compression or "auto"
+    }
+
+
+def _copy(request: Request, sources: list[Source]) -> tuple[int, list[str]]:
+    """The payloads stay as they are, whatever they hold."""
+    records = 0
+    with discarding(RecordWriter(request.dst, **_writer_options(request))) as writer:
+        if request.shuffle or request.shuffle_files:
+            for payloads in _shuffled(request, sources):
+                writer.write_batch(payloads)
+                records += len(payloads)
+                request.advance(len(payloads))
+        else:
+            for job in sound_jobs(Files(sources, Settings())):
+                writer._write_frames([job.frames()])
+                records += len(job)
+                request.advance(len(job))
+    return records, writer.paths
+
+
+def _shuffled(request: Request, sources: list[Source]) -> Iterator[list[bytes]]:
+    from ..._loader import Loader
+
+    with RecordReader(sources) as reader:
+        if next(iter(reader), None) is None:
+            return
+        order: dict[str, Any] = {
+            "shuffle": True,
+            "shuffle_files": request.shuffle_files,
+            "seed": request.seed,
+        }
+        loader = Loader(reader, batch_size_for(sources), rank=0, world_size=1, **order)
+        with contextlib.closing(loader):
+            yield from loader
+
+
+def _importer(request: Request, sources: list[Source], origin: str) -> Importer:
+    if origin == "jsonl":
+        from .from_json import JsonLines
+
+        return JsonLines(request, sources)
+    if origin in ("npy", "npz"):
+        from .from_arrays import Arrays
+
+        return Arrays(request, sources, origin)
+    require("pyarrow", "cli")
+    from .from_tables import ParquetTables, TextTables
+
+    return (ParquetTables if origin == "parquet" else TextTables)(request, sources)
+
+
+def _import(request: Request, importer: Importer) -> tuple[int, list[str]]:
+    if not (request.shuffle or request.shuffle_files):
+        return _write(importer, request.dst, _writer_options(request))
+    # A shuffle needs the records in a file. The system's temporary folder may be small.
+    near = None if is_url(request.dst) else os.path.dirname(local_name(request.dst)) or "."
+    near = near if near and os.path.isdir(near) else None
+    with tempfile.TemporaryDirectory(prefix=".tfrio-", dir=near) as folder:
+        records, paths = _write(importer, os.path.join(folder, "records"), {})
+        request.advance(-records)
+        return _copy(request, expand(paths))
+
+
+def _write(importer: Importer, path: str, options: dict[str, Any]) -> tuple[int, list[str]]:
+    while True:
+        with contextlib.suppress(Retyped):
+            with discarding(ExampleWriter(path, importer.features(), **options)) as writer:
+                records = importer.write(writer)
+            return records, writer.paths
+
+
+def _export(request: Request, sources: list[Source], target: str, file: BinaryIO) -> int:
+    if target == "jsonl":
+        from .to_json import write_json
+
+        return write_json(request, sources, file)
+    if target in ("npy", "npz"):
+        from .to_arrays import write_npy, write_npz
+
+        return (write_npy if target == "npy" else write_npz)(request, sources, file)
+    require("pyarrow", "cli")
+    from .to_tables import write_parquet, write_text
+
+    if target == "parquet":
+        return write_parquet(request, sources, file)
+    return write_text(request, sources, file, formats.TABLES[target])

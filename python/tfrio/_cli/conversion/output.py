@@ -1,0 +1,100 @@
+"""Output files that appear whole or not at all, and replace nothing unasked."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO, TypeVar
+
+from ..._storage.compression import from_suffix
+from ..._storage.paths import SHARD, expand
+from ..._storage.sources import local_name
+from ..._storage.urls import is_url, public
+from ..._writing.output import Output
+from ..._writing.sinks import is_stream
+from ..._writing.writers import ExampleWriter, RecordWriter
+from .request import Request
+
+W = TypeVar("W", RecordWriter, ExampleWriter)
+
+
+def refuse_existing(path: str, is_sharded: bool = False) -> None:
+    """Raise if there is a file at `path` or, for shards, any shard with its stem."""
+    stem = re.sub(r"\.(gz|zlib)$", "", path)
+    if is_url(path):
+        names = _remote_matches(f"{stem}-*-of-*" if is_sharded else path)
+    elif is_sharded:
+        import glob
+
+        names = sorted(glob.glob(glob.escape(local_name(stem)) + "-*-of-*"))
+    else:
+        names = [path] if os.path.lexists(local_name(path)) else []
+    for name in names:
+        if not is_sharded or SHARD.fullmatch(name):
+            raise FileExistsError(errno.EEXIST, "the file exists; --overwrite replaces it", name)
+
+
+def _remote_matches(pattern: str) -> list[str]:
+    try:
+        return [source.name for source in expand(pattern)]
+    except FileNotFoundError:
+        return []
+
+
+def check_destination(path: str, is_sharded: bool, overwrite: bool) -> None:
+    if path.endswith("/") or (not is_url(path) and os.path.isdir(local_name(path))):
+        raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file in it", public(path))
+    if path == "-" or (not is_url(path) and is_stream(path)):
+        raise ValueError("DST must be a file, as a failure must leave nothing; tfrio cat prints")
+    if not overwrite:
+        refuse_existing(path, is_sharded)
+
+
+@contextlib.contextmanager
+def discarding(writer: W) -> Iterator[W]:
+    """As `with writer`, but an exception leaves no partial file."""
+    try:
+        yield writer
+    except BaseException:
+        writer._discard()
+        raise
+    writer.close()
+
+
+@contextlib.contextmanager
+def output_file(request: Request, target: str) -> Iterator[BinaryIO]:
+    """A file that is compressed and published as a writer's would be. It cannot seek."""
+    compression = request.compression or from_suffix(request.dst)
+    if compression != "none" and (compression != "gzip" or target in ("npy", "npz", "parquet")):
+        raise ValueError(f"{target} output cannot be compressed with {compression}")
+    with discarding(
+        RecordWriter(request.dst, compression=compression, level=request.level)
+    ) as writer:
+        raw = _Unframed(writer._output)
+        file = io.BufferedWriter(raw, 1 << 20)
+        try:
+            yield file
+            file.flush()
+        finally:
+            raw.close()
+
+
+class _Unframed(io.RawIOBase):
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: Any) -> int:
+        self._output.write(memoryview(data))
+        self._size += len(data)
+        return len(data)

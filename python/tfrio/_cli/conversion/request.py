@@ -1,0 +1,94 @@
+"""What a conversion is asked to do, and what its steps share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from ..._errors import ParseError
+from ..._writing.writers import ExampleWriter
+
+T = TypeVar("T")
+
+FLOAT32_LIMIT = 2.0**128 - 2.0**103  # From here on, rounding gives infinity.
+
+
+@dataclass
+class Request:
+    """The fields are the command's flags. `table` has those for text tables that were given."""
+
+    src: list[Any]
+    dst: str
+    table: dict[str, Any]
+    advance: Callable[[int], None]
+    from_format: str | None = None
+    to_format: str | None = None
+    keys: list[str] | None = None
+    names: list[str] | None = None
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    float64: bool = False
+    features: str | None = None
+    overwrite: bool = False
+    compression: str | None = None
+    level: int | None = None
+    shards: int | None = None
+    max_shard_bytes: int | None = None
+    shuffle: bool = False
+    shuffle_files: int | None = None
+    seed: int = 0
+    index: bool = False
+    notes: dict[str, str] = field(default_factory=dict)  # By topic, so that each is said once.
+
+    def select(self, columns: Mapping[str, T]) -> dict[str, T]:
+        """The columns that `--keys` names, or a group does."""
+        if self.keys is None:
+            return dict(columns)
+        self.check_keys(columns)
+        return {name: column for name, column in columns.items() if self.wants(name)}
+
+    def wants(self, name: str) -> bool:
+        is_member = any(name in members for members in self.groups.values())
+        return self.keys is None or name in self.keys or is_member
+
+    def check_keys(self, names: Collection[str]) -> None:
+        for key in self.keys or ():
+            if key not in names and key not in self.groups:
+                there = ", ".join(map(repr, list(names)[:50]))
+                raise ValueError(f"--keys names {key!r}, but the columns are {there}")
+
+    def narrowed(self, key: str, values: npt.NDArray[np.float64]) -> npt.NDArray[np.float32]:
+        """`values` as a float list stores them. The first change is noted."""
+        with np.errstate(over="ignore"):
+            narrow = values.astype(np.float32)
+        if np.isinf(narrow).any() and (lost := values[np.isinf(narrow) & np.isfinite(values)]).size:
+            raise too_large(key, float(lost[0]))
+        if "rounding" not in self.notes:
+            changed = values[(narrow != values) & (values == values)]
+            if changed.size:
+                self.note_rounding(key, float(changed[0]))
+        return narrow
+
+    def note_rounding(self, key: str, value: float) -> None:
+        self.notes.setdefault(
+            "rounding",
+            f"float64 values were rounded to float32, such as {value!r} to "
+            f"{float(np.float32(value))!r} in {key!r}; --float64 keeps them exact",
+        )
+
+
+def too_large(key: str, value: float) -> ParseError:
+    return ParseError(f"{value!r} is too large for float32; --float64 keeps it", key=key)
+
+
+class Importer(Protocol):
+    """Turns the files of some format into records."""
+
+    def features(self) -> dict[str, Any] | None:
+        """The spec to write by, if it needs one."""
+
+    def write(self, writer: ExampleWriter) -> int:
+        """Returns the number of records. After `Retyped`, both methods are called again."""

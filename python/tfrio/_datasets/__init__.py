@@ -1,0 +1,1 @@
+"""What a source of rows offers, and views of one."""

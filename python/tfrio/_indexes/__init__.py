@@ -1,1 +1,0 @@
-"""Where each of a file's records is, in memory and saved."""

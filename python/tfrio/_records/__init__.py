@@ -1,0 +1,1 @@
+"""Has the core read records from files: in order, by number and by key."""

@@ -1,0 +1,118 @@
+"""A reader's local copies of compressed and remote files: making them, and letting go of them."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .. import _core
+from .._arrays import Int64s
+from .._errors import CorruptRecordError, StaleIndexError, TruncatedFileError
+from .._storage.cache import mark_used
+from .._storage.compression import StreamDamage
+from .._storage.files import Files
+from .._storage.sources import Source
+from .index import content_size, scanned_content
+
+_MOST_HELD = 8192  # Each takes a mapping.
+# A file of a shuffled window is missed so many times its share once in 3,000 tries.
+_IDLE_PICKS_A_FILE = 8
+
+
+class Copy(NamedTuple):
+    """While `file` lives, the cache keeps the entry at `path`."""
+
+    file: _core.LocalFile
+    path: str
+
+
+def make_copy(
+    files: Files,
+    source: Source,
+    offsets: _core.Offsets | None,
+    ends: list[Int64s] | None = None,
+) -> Copy:
+    """The cached copy of `source`. Its framing or `offsets` stop a fill that would never end.
+
+    With no `offsets`, a fill adds the records' ends to `ends`.
+    """
+    size = None if offsets is None else content_size(offsets)
+    stale = StaleIndexError(
+        "the index does not end where the file does; build it again with `tfrio index`",
+        path=source.name,
+    )
+
+    def indexed_content(left: int) -> Iterator[bytes]:
+        try:
+            for piece in files.content(source):
+                if (left := left - len(piece)) < 0:
+                    raise stale
+                yield piece
+        except StreamDamage as damage:
+            kind = TruncatedFileError if damage.truncated else CorruptRecordError
+            raise kind(f"{damage}; `tfrio repair` saves the rest", path=source.name) from None
+
+    def content() -> Iterator[bytes]:
+        if size is None:
+            return scanned_content(files, source, [] if ends is None else ends)
+        return indexed_content(size)
+
+    with files.cache.materialise(source, content, files.variant) as entry:
+        copy = Copy(files.open_local(source, entry.path, entry.fd), entry.path)
+    if size is not None and copy.file.size != size:
+        raise stale
+    return copy
+
+
+class HeldCopies:
+    """The copies that a reader keeps from eviction, by file number.
+
+    If its data takes much of the cache, a reader lets go of a file soon after it stops reading it,
+    since other processes may need the room. The entry stays until the cache needs that.
+    """
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._held: OrderedDict[int, tuple[Copy, int]] = OrderedDict()  # With its last pick.
+        self._sizes: dict[int, int] = {}
+        self._picks = 0
+        self.bytes_held = 0
+        self.bytes_needed = 0  # By all files whose sizes are known.
+
+    @property
+    def is_tight(self) -> bool:
+        return bool(self._sizes) and (
+            self.bytes_needed > self._files.cache.limit // 2 or len(self._sizes) > _MOST_HELD
+        )
+
+    def expect(self, number: int, size: int) -> None:
+        self.bytes_needed += size - self._sizes.get(number, 0)
+        self._sizes[number] = size
+
+    def add(self, number: int, copy: Copy) -> None:
+        self._held[number] = copy, self._picks
+        self.bytes_held += copy.file.size
+
+    def turn_to(self, numbers: list[int], picks: int) -> list[int]:
+        """Note that `picks` records of these files are next. Returns the files let go."""
+        incoming = [self._sizes[n] for n in numbers if n in self._sizes and n not in self._held]
+        in_use = [number for number in numbers if number in self._held]
+        self._picks += picks
+        for number in in_use:
+            self._held[number] = self._held.pop(number)[0], self._picks
+        released = []
+        while len(self._held) > len(in_use):
+            number, (copy, last_pick) = next(iter(self._held.items()))
+            is_idle = self._picks - picks - last_pick >= _IDLE_PICKS_A_FILE * len(self._held)
+            lacks_room = (
+                self.bytes_held + sum(incoming) > self._files.cache.limit
+                or len(self._held) + len(incoming) > _MOST_HELD
+            )
+            if not is_idle and not lacks_room:
+                break
+            mark_used(copy.path)
+            del self._held[number]
+            self.bytes_held -= copy.file.size
+            released.append(number)
+        return released

@@ -1,0 +1,311 @@
+"""Random access: gives each of a reader's files its offsets and a local copy, when first needed."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .. import _core
+from .._arrays import Int64s
+from .._errors import FileChangedError, StaleIndexError
+from .._storage.files import Files
+from .._storage.paths import LOOKUPS_IN_FLIGHT
+from .._threads import map_on_threads
+from .copies import Copy, HeldCopies, make_copy
+from .index import (
+    FRAME_OVERHEAD,
+    blaming,
+    content_size,
+    identity_of,
+    offsets_ending_at,
+    scan_offsets,
+)
+from .saved import saved_offsets
+
+DOWNLOADS_AT_ONCE = 4
+_FREE_REQUESTS = 32  # So many records of a remote file are "a few", whatever its size.
+_REQUEST_BYTES = 256 << 10  # A download brings about so much in the time that a request costs.
+
+
+class Shards:
+    """Shared by a reader and its slices, and safe among threads.
+
+    `counts`, if known from elsewhere, spare opening files before their records are needed.
+    """
+
+    def __init__(
+        self,
+        files: Files,
+        counts: list[int] | None = None,
+        identities: dict[int, tuple[int, int]] | None = None,
+    ) -> None:
+        self.files = files
+        self._counts = counts
+        self._identities = dict(identities or {})
+        self._offsets: dict[int, _core.Offsets] = {}
+        self._attached: set[int] = set()  # The catalog has their bytes.
+        self._copied: set[int] = set()  # They are read through the cache.
+        self._copies = HeldCopies(files)
+        self._releases_copies = False
+        self._checked: set[int] = set()  # Read by range, and known to fit their indexes.
+        self._requests: Counter[int] = Counter()
+        self._opened: dict[int, _core.LocalFile] = {}  # Indexed, and not attached yet.
+        self._catalog: _core.Catalog | None = None
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # With these, a worker notices data that has changed since its parent numbered it.
+        return Shards, (self.files, self._counts, self._identities)
+
+    def _lock(self) -> threading.RLock:
+        """One for each process: another thread may have held the parent's during a fork."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def counts(self, download: bool = True, keep: bool = False) -> list[int]:
+        """The number of records in each file.
+
+        What must be inflated or fetched to count it stays in the cache, as far as that has room,
+        if `download` or `keep` is set.
+        """
+        if self._counts is None:
+            with self._lock():
+                self._index_all(range(len(self.files.sources)), download, keep or download)
+                self._counts = [len(self._offsets[n]) for n in range(len(self.files.sources))]
+        return self._counts
+
+    def fingerprint(self) -> str:
+        """A digest of the files' sizes and sampled bytes. Saved loader states hold it."""
+        crc = 0
+        for number, source in enumerate(self.files.sources):
+            size, sampled = self._identities.get(number) or identity_of(source)
+            crc = _core.crc32c(size.to_bytes(8, "little") + sampled.to_bytes(4, "little"), crc)
+        return f"{crc:08x}"
+
+    def check_full_shuffle(self, records: int) -> None:
+        """Raise if the files of so many records cannot all be at hand at once."""
+        share = records / max(sum(self.counts()), 1)
+        sizes = [
+            content_size(self._offsets[n]) if n in self._offsets else source.size()
+            for n, source in enumerate(self.files.sources)
+            if n in self._copied or source.remote
+        ]
+        needed = int(sum(sizes) * share)
+        if len(sizes) > 1 and needed > self.files.cache.limit:
+            raise ValueError(
+                f"a full shuffle needs all {needed:,} bytes in the cache, which may hold "
+                f"{self.files.cache.limit:,}: pass shuffle_files=K to shuffle K files at a time, "
+                "or raise cache_bytes"
+            )
+
+    def locate(self, record: int) -> tuple[str, int]:
+        """The file and offset of a record that is in range."""
+        for number, count in enumerate(self.counts()):  # noqa: B007
+            if record < count:
+                break
+            record -= count
+        with self._lock():
+            self._index_all([number], True, True)
+        return self.files.sources[number].name, self._offsets[number].frame(record)[0]
+
+    def select(self, records: Int64s | int, whole_files: bool = False) -> _core.Selection:
+        """Raises `IndexError`. Negative numbers count from the end.
+
+        `whole_files` says that the rest of these records' files will be read too.
+        """
+        catalog = self._catalog or self._make_catalog()
+        is_one = isinstance(records, int)
+        pick: Callable[..., _core.Selection] = catalog.select_one if is_one else catalog.select
+        if self.is_settled:
+            return pick(records)
+        with self._lock():
+            selection = pick(records)
+            numbers = selection.files()
+            missing = [number for number in numbers if number not in self._attached]
+            self._index_all(missing, True, True)
+            if self._releases_copies:
+                picks = 1 if isinstance(records, int) else len(records)
+                for number in self._copies.turn_to(numbers, picks):
+                    catalog.attach(number, self._offsets[number], None)
+                    self._attached.discard(number)
+            if not missing:
+                return selection
+            by_range = [] if whole_files else self._cheaper_by_range(selection)
+            self._attach(catalog, [n for n in missing if n not in by_range], by_range)
+            selection = pick(records)
+        if by_range:
+            self._fetch(selection)
+        return selection
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every file is at hand, and will stay so."""
+        return len(self._attached) == len(self.files.sources) and not self._releases_copies
+
+    @property
+    def uses_cache(self) -> bool:
+        return bool(self._copied)
+
+    def copies_lacking(self, records: Int64s) -> dict[int, int]:
+        """The size of each indexed file that these records need from the cache."""
+        with self._lock():
+            numbers = (self._catalog or self._make_catalog()).select(records).files()
+            lacking = [n for n in numbers if n in self._copied and n not in self._attached]
+            return {number: content_size(self._offsets[number]) for number in lacking}
+
+    def room_ahead(self) -> float:
+        """How many bytes of copies may be made before they are needed."""
+        if not self._releases_copies:
+            return float("inf")
+        return min(self._copies.bytes_held, self.files.cache.limit // 4)
+
+    def copy(self, number: int) -> Copy:
+        """Get an indexed file from the cache. This changes nothing here, so it takes no lock."""
+        source = self.files.sources[number]
+        if not source.remote:
+            self._check_identity(number)
+        copy = make_copy(self.files, source, self._offsets[number])
+        self._check_identity(number)  # After a download, this takes no request.
+        return copy
+
+    def _check_identity(self, number: int) -> None:
+        source = self.files.sources[number]
+        if identity_of(source) == self._identities[number]:
+            return
+        if source.remote:  # A reader sees one version of it, so the index was taken on trust.
+            message = "its index was made from other data; build it again with `tfrio index`"
+            raise StaleIndexError(message, path=source.name)
+        raise FileChangedError("the file has changed since it was indexed", path=source.name)
+
+    def _attach(self, catalog: _core.Catalog, numbers: list[int], by_range: list[int]) -> None:
+        copied = [number for number in numbers if number in self._copied]
+        copies = map_on_threads(self.copy, copied, self._threads_for(copied))
+        for number, copy in zip(copied, copies, strict=True):
+            if self.files.sources[number].identity() is not None:  # Or none could find it again.
+                self._copies.add(number, copy)
+            self._opened[number] = copy.file
+        for number in numbers:
+            catalog.attach(number, self._offsets[number], self._opened.pop(number))
+            self._attached.add(number)
+        for number in by_range:
+            catalog.attach(number, self._offsets[number], None)
+
+    def _threads_for(self, numbers: list[int]) -> int:
+        is_remote = any(self.files.sources[number].remote for number in numbers)
+        return DOWNLOADS_AT_ONCE if is_remote else self.files.threads
+
+    def _cheaper_by_range(self, selection: _core.Selection) -> list[int]:
+        """The raw remote files whose requests so far, with these, cost less than a download."""
+        cheaper = []
+        for number, count in Counter(n for _, n, _ in selection.unread()).items():
+            source, offsets = self.files.sources[number], self._offsets[number]
+            size = content_size(offsets)
+            if not (source.remote and size == source.size() and source.serves_ranges()):
+                continue
+            self._requests[number] += count
+            requests = self._requests[number]
+            are_few = requests <= max(_FREE_REQUESTS, size // (4 * _REQUEST_BYTES))
+            is_worthwhile = are_few and requests <= len(offsets) // 2
+            if (is_worthwhile or size > self.files.cache.limit) and not self.files.cached(source):
+                cheaper.append(number)
+        unchecked = [number for number in cheaper if number not in self._checked]
+        map_on_threads(self._check_identity, unchecked, LOOKUPS_IN_FLIGHT)
+        self._checked.update(unchecked)
+        return [n for n in cheaper if self.files.compression(self.files.sources[n]) == "none"]
+
+    def _fetch(self, selection: _core.Selection) -> None:
+        from .._storage.remote.files import read_ranges
+
+        limit = self.files.settings.max_record_bytes + FRAME_OVERHEAD
+        positions, ranges = [], []
+        for position, number, record in selection.unread():
+            source: Any = self.files.sources[number]
+            offset, size = blaming(source, self._offsets[number].frame, record)
+            if size <= limit:  # The core refuses the others.
+                positions.append(position)
+                ranges.append((source, offset, size))
+        for position, frame in zip(positions, read_ranges(ranges), strict=True):
+            selection.supply(position, frame)
+
+    def _make_catalog(self) -> _core.Catalog:
+        with self._lock():
+            if self._catalog is None:
+                catalog = _core.Catalog(self.counts())
+                for number in list(self._opened):
+                    catalog.attach(number, self._offsets[number], self._opened.pop(number))
+                    self._attached.add(number)
+                self._catalog = catalog
+            return self._catalog
+
+    def _index_all(self, numbers: Iterable[int], download: bool, keep: bool) -> None:
+        sources = self.files.sources
+        numbers = [number for number in numbers if number not in self._offsets]
+        is_remote = any(sources[number].remote for number in numbers)
+
+        def load(number: int) -> _core.Offsets | None:
+            offsets = self._load(number)
+            if offsets is None and sources[number].remote and not download:
+                raise TypeError(
+                    f"{sources[number].name} has no index, so its length would take a download: "
+                    "save one with tfrio.write_indexes or `tfrio index`, or iterate over the reader"
+                )
+            return offsets
+
+        unindexed = []
+        saved = map_on_threads(load, numbers, LOOKUPS_IN_FLIGHT if is_remote else 1)
+        for number, offsets in zip(numbers, saved, strict=True):
+            if offsets is None:
+                unindexed.append(number)
+            else:
+                self._accept(number, offsets)
+        kept: list[int] = []
+        scanned = map_on_threads(
+            lambda number: self._scan(number, kept if keep else None),
+            unindexed,
+            self._threads_for(unindexed),
+        )
+        for number, offsets in zip(unindexed, scanned, strict=True):
+            self._accept(number, offsets)
+
+    def _load(self, number: int) -> _core.Offsets | None:
+        """Open a file, and get its saved index if it has one."""
+        source = self.files.sources[number]
+        if not source.repeatable:
+            source.size()  # Raises the TypeError that says why not.
+        self.files.seen.check(source)
+        if source.local_path is not None and self.files.is_plain(source):
+            self._opened[number] = self.files.open_local(source, source.local_path)
+        return saved_offsets(self.files, number, self._opened.get(number))
+
+    def _scan(self, number: int, kept: list[int] | None) -> _core.Offsets:
+        """Index a file. Given `kept`, the sizes cached so far, cache it too if there is room."""
+        files, source = self.files, self.files.sources[number]
+        if number in self._opened or source.identity() is None:
+            return scan_offsets(files, source, self._opened.get(number))
+        entry = files.cached(source)
+        if not entry and (kept is None or (kept and sum(kept) >= files.cache.limit)):
+            return scan_offsets(files, source)
+        version = source.version()
+        ends: list[Int64s] = []
+        copy = make_copy(files, source, None, ends)
+        if kept is not None:
+            kept.append(copy.file.size)
+        if not ends:  # It was in the cache already.
+            ends = [scan_offsets(files, source, copy.file).bounds()[1:]]
+        return offsets_ending_at(ends, source, version)
+
+    def _accept(self, number: int, offsets: _core.Offsets) -> None:
+        source = self.files.sources[number]
+        name = source.name
+        if self._identities.setdefault(number, offsets.identity) != offsets.identity:
+            raise FileChangedError("the file has changed since the reader was made", path=name)
+        if self._counts is not None and len(offsets) != self._counts[number]:
+            message = f"the file has {len(offsets)} records, and should have {self._counts[number]}"
+            raise StaleIndexError(message, path=name)
+        self._offsets[number] = offsets
+        if number not in self._opened:
+            self._copied.add(number)
+            self._copies.expect(number, blaming(source, content_size, offsets))
+            self._releases_copies = self._copies.is_tight

@@ -1,0 +1,1 @@
+"""Remote files, through fsspec. Nothing here is imported until a URL is used."""

@@ -1,1 +1,0 @@
-"""Text tables: bytes → blocks of lines → cells → typed columns."""

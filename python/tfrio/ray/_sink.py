@@ -1,0 +1,116 @@
+"""Writing: each try of each task makes hidden files, and the driver publishes one try a task."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ray.data import Datasink
+from ray.data.block import BlockAccessor
+
+from .._features.lowering import Encoder
+from .._storage.compression import from_suffix
+from .._storage.sources import Options, local_name
+from .._storage.urls import is_url
+from .._writing.output import other_shards
+from .._writing.sinks import Folder, LocalFolder, Sink
+from ..arrow import _writing as writing
+
+Written = tuple[int, list[str]]  # A task's number, and the names of its files.
+_SET_BY_RAY = ("shards", "append", "atomic")
+
+
+class _Staged(Sink):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class TFRecordDatasink(Datasink[Written]):  # type: ignore[misc]
+    def __init__(
+        self,
+        path: Any,
+        features: Mapping[str, Any] | None,
+        overwrite: bool,
+        min_rows_per_file: int | None,
+        options: dict[str, Any],
+    ) -> None:
+        for name in set(_SET_BY_RAY) & set(options):
+            raise TypeError(
+                f"{name} does not apply: each task writes a shard, and all appear together. "
+                "To choose their number, repartition the data set"
+            )
+        Encoder(features)  # Refuses a bad spec before any task runs.
+        self._features, self._overwrite, self._min_rows = features, overwrite, min_rows_per_file
+        self._options = {"threads": 1, **options}
+        self._folder = folder = _folder_of(path, options.get("storage_options"))
+        has_suffix = from_suffix(folder.name) != "none"
+        self._stem, self._suffix = (
+            os.path.splitext(folder.name) if has_suffix else (folder.name, "")
+        )
+        self._job = os.urandom(8).hex()
+        self.paths: list[str] = []
+        self._obsolete([])
+
+    @property
+    def min_rows_per_write(self) -> int | None:
+        return self._min_rows
+
+    def write(self, blocks: Iterable[Any], ctx: Any) -> Written:
+        tables = (BlockAccessor.for_block(block).to_arrow() for block in blocks)
+        return ctx.task_idx, self._stage(ctx.task_idx, tables, keep_empty=False)
+
+    def _stage(self, task: int, tables: Iterable[Any], keep_empty: bool) -> list[str]:
+        name = f".{self._job}.{task}.{os.urandom(6).hex()}{self._suffix}"
+        writer = writing.open_writer(self._folder.path(name), self._features, **self._options)
+        rows = 0
+        try:
+            for batch in writing.batches_of(tables):
+                writing.write_batch(writer, batch, self._features)
+                rows += len(batch)
+            if not rows and not keep_empty:
+                return []
+            writer.close()
+        finally:
+            writer._discard()  # Nothing, once it is closed.
+        return [path.rpartition("/")[2] for path in writer.paths]
+
+    def on_write_complete(self, write_result: Any) -> None:
+        # Ray hands over the result of exactly one try of each task.
+        staged = [name for _, names in sorted(write_result.write_returns) for name in names]
+        staged = staged or self._stage(0, [], keep_empty=True)
+        folder, count = self._folder, len(staged)
+        for name in sorted(set(staged) - set(folder.names())):
+            message = "The driver cannot see a task's file; write to a shared disk or a URL"
+            raise FileNotFoundError(errno.ENOENT, message, folder.shown(name))
+        names = [f"{self._stem}-{n:05}-of-{count:05}{self._suffix}" for n in range(count)]
+        sinks: dict[str, Sink] = {
+            new: _Staged(folder.path(old)) for new, old in zip(names, staged, strict=True)
+        }
+        folder.publish(sinks, self._obsolete(names), self._stem)
+        self.paths = list(map(folder.path, names))
+        self._sweep()
+
+    def on_write_failed(self, error: Exception) -> None:
+        with contextlib.suppress(OSError):
+            self._sweep()
+
+    def _obsolete(self, own: list[str]) -> list[str]:
+        return other_shards(self._folder, self._stem, own, self._overwrite)
+
+    def _sweep(self) -> None:
+        """Remove what tries that were lost or failed have left."""
+        for name in self._folder.names():
+            if name.startswith(".") and self._job in name:
+                with contextlib.suppress(FileNotFoundError):
+                    getattr(self._folder, "remove", os.unlink)(self._folder.path(name))
+
+
+def _folder_of(path: Any, storage_options: Options) -> Folder:
+    if not is_url(path):
+        return LocalFolder(local_name(path))
+    from ._remote import StagingFolder
+
+    return StagingFolder(path, storage_options)

@@ -1,0 +1,129 @@
+"""Types a column by matching patterns against its cells, for all that is not a plain number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import _spellings as spellings
+from ._kinds import ARROW_TYPES, BadCell, Kind, Typed
+from ._options import Options, shown
+
+
+def typed_by_patterns(
+    cells: pa.Array, name: str, kind: Kind, decimal: str, options: Options
+) -> Typed:
+    is_fixed = name in options.dtypes
+    values = _without(cells, [*spellings.NO_VALUE, *options.missing])
+    if values.null_count == len(values):
+        return Typed(pa.nulls(len(values), ARROW_TYPES[kind]), kind)
+    if not is_fixed:
+        if (row := _first(_matches(values, spellings.IDENTIFIER))) is not None:
+            return Typed(as_text(cells, options), Kind.TEXT, cells[row].as_py())
+        if kind == Kind.EMPTY and not _is_mostly(values, spellings.NUMBER_LIKE):
+            return Typed(as_text(cells, options), Kind.TEXT)
+    values = _standard_spelling(values, name, decimal, options)
+    if kind == Kind.FLOAT or (not is_fixed and not _is_all(values, spellings.INTEGER)):
+        return Typed(values.cast(pa.float64()), Kind.FLOAT)
+    values = pc.replace_substring_regex(values, r"\.0*$", "")
+    try:
+        return Typed(values.cast(pa.int64()), Kind.INTEGER)
+    except pa.ArrowInvalid:
+        row = next(i for i, text in enumerate(values.to_pylist()) if not _is_int64(text))
+    if is_fixed:
+        raise BadCell(row, f"{shown(cells[row].as_py())} is not a 64-bit integer")
+    return Typed(as_text(cells, options), Kind.TEXT, cells[row].as_py())
+
+
+def as_text(cells: pa.Array, options: Options) -> pa.Array:
+    return _without(cells, ["", *options.missing])
+
+
+def _without(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
+    """`cells`, with null for each of `markers`."""
+    is_marker = _matches(cells, "|".join(map(re.escape, markers)))
+    return pc.if_else(is_marker, pa.nulls(len(cells), pa.string()), cells)
+
+
+def _matches(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _count(cells: pa.Array, pattern: str) -> int:
+    return int(_matches(cells, pattern).true_count)
+
+
+def _is_all(cells: pa.Array, pattern: str) -> bool:
+    return not _matches(cells, pattern).false_count
+
+
+def _is_mostly(cells: pa.Array, pattern: str) -> bool:
+    return bool(2 * _count(cells, pattern) >= len(cells) - cells.null_count)
+
+
+def _first(flags: pa.Array) -> int | None:
+    return int(pc.indices_nonzero(flags)[0].as_py()) if flags.true_count else None
+
+
+def _is_int64(text: str | None) -> bool:
+    return text is None or bool(
+        re.fullmatch("-?[0-9]{1,30}", text) and -(2**63) <= int(text) < 2**63
+    )
+
+
+def _standard_spelling(cells: pa.Array, name: str, decimal: str, options: Options) -> pa.Array:
+    """`cells` as Arrow reads numbers."""
+    pattern = spellings.number(decimal)
+    marks = spellings.THOUSANDS_MARKS.get(options.thousands or "")
+    if marks:
+        pattern += "|" + spellings.grouped(marks)
+    if (row := _first(pc.invert(_matches(cells, pattern)))) is not None:
+        raise BadCell(row, _why_no_number(cells[row].as_py(), name, decimal, options))
+    if marks:
+        cells = pc.replace_substring_regex(cells, f"[{marks}]", "")
+    for old, new in ((spellings.MINUS, "-"), (",", "."), ("D", "e"), ("d", "e")):
+        cells = pc.replace_substring(cells, old, new)
+    return pc.ascii_ltrim(cells, "+")
+
+
+def _why_no_number(cell: str, name: str, decimal: str, options: Options) -> str:
+    spell = options.spell
+    fixes = []
+    if re.fullmatch(spellings.number(other := "," if decimal == "." else "."), cell):
+        fixes.append(f"{spell('decimal', other)} if that is the decimal mark")
+    for mark, marks in spellings.THOUSANDS_MARKS.items():
+        if re.fullmatch(spellings.grouped(marks), cell):
+            fixes.append(f"{spell('thousands', mark)} if that separates thousands")
+    if decimal == "," and len(fixes) == 1 and re.fullmatch(spellings.POINT_FRACTION, cell):
+        return (
+            f"{shown(cell)} has a decimal point, where other cells have a comma; write them "
+            f"alike, or pass {spell('dtypes', {name: 'str'})} to keep the column as text"
+        )
+    if not fixes and spellings.is_number_like(cell) and cell[0] != "#":
+        return (
+            f"{shown(cell)} is not a plain number such as -12.5; write it so, "
+            f"or pass {spell('dtypes', {name: 'str'})} to keep the column as text"
+        )
+    fixes = fixes or [f"{spell('missing', [cell])} if it stands for no value"]
+    return (
+        f"{shown(cell)} is not a number, in a column of numbers; pass {', '.join(fixes)}, "
+        f"or {spell('dtypes', {name: 'str'})} to keep the column as text"
+    )
+
+
+def find_decimal(columns: Sequence[pa.Array], delimiter: str) -> str | None:
+    """The decimal mark, if these cells show it. In "1,234" the comma may be either kind."""
+    commas = points = unclear = 0
+    for cells in columns:
+        cells = _without(cells, spellings.NO_VALUE)
+        if _is_mostly(cells, spellings.NUMBER_LIKE):
+            points += _count(cells, spellings.POINT_FRACTION)
+            commas += _count(cells, spellings.COMMA_FRACTION)
+            unclear += _count(cells, spellings.COMMA_OR_THOUSANDS)
+    # Spreadsheets use semicolons where the comma is taken by the decimals.
+    if commas - (0 if delimiter == ";" and not points else unclear) > 0 and commas >= points:
+        return ","
+    return "." if points else None

@@ -1,0 +1,281 @@
+"""Reads one or more text files as Arrow batches of one schema."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import re
+import warnings
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import ParseError
+from .._storage.inputs import Retyped, repeatable_sources
+from .._storage.sources import Source
+from .._threads import ReadAhead, thread_count
+from . import _cells as cells
+from ._blocks import Block, blocks
+from ._columns import plain_columns, typed
+from ._kinds import ARROW_TYPES, BadCell, Kind, Typed
+from ._layout import Layout
+from ._options import Options, fault, shown
+
+_TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
+
+
+class _File:
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source = source
+        self.decimal = options.decimal
+        head = next(blocks(source, options), Block(b"", 1))
+        self.layout = Layout(head.data.decode(), source.name, options)
+
+    def blocks(self) -> Iterator[Block]:
+        layout = self.layout
+        for data, line in blocks(self.source, layout.options, layout.splitter.whole_rows):
+            if line < layout.first_line:
+                *above, data = data.split(b"\n", layout.first_line - line)
+                line += len(above)
+            if data:
+                yield Block(data, line)
+
+
+class _Decoded(NamedTuple):
+    file: _File
+    block: Block
+    columns: dict[str, Typed]
+    decimal: str | None
+
+
+class Table:
+    """The types start as the first block needs them, and widen if a later one needs more.
+
+    With `needs_values`, an empty cell among numbers must have a default. Otherwise it is null.
+    `only` names the columns to read, if not all.
+    """
+
+    def __init__(
+        self,
+        paths: Any,
+        options: Options,
+        needs_values: bool = False,
+        only: Collection[str] | None = None,
+    ) -> None:
+        self._options = options
+        self._needs_values = needs_values
+        sources = repeatable_sources(paths, options.storage_options)
+        self._files = [_File(source, options) for source in sources]
+        layout = self._files[0].layout
+        self.notes = dict.fromkeys(layout.notes)
+        self.names = layout.names
+        for file in self._files:
+            if odd := set(file.layout.names) ^ set(self.names):
+                raise ParseError(
+                    f"the columns differ from those of {layout.path}: only one of the two files "
+                    f"has {shown(min(odd))}",
+                    path=file.source.name,
+                )
+        self._dtypes = {name: _dtype(name, dtype) for name, dtype in options.dtypes.items()}
+        self._defaults = self._defaults_by_name(options.defaults)
+        self._check_names("dtypes", self._dtypes)
+        self._kinds = {
+            name: self._given_kind(name) for name in self.names if only is None or name in only
+        }
+        self._is_settled = False
+        if head := next(self._files[0].blocks(), None):
+            self._widen(self._decode((self._files[0], head)))
+
+    @property
+    def schema(self) -> pa.Schema:
+        unnamed = self._files[0].layout.unnamed
+        fields = []
+        for name, kind in self._kinds.items():
+            dtype = self._dtypes.get(name)
+            if dtype is not None and kind != Kind.TEXT:
+                fields.append((name, pa.from_numpy_dtype(dtype)))
+            elif kind != Kind.EMPTY or name not in unnamed:
+                fields.append((name, ARROW_TYPES[kind]))
+        return pa.schema(fields)
+
+    def settle(self) -> None:
+        """Make the types final, which takes a pass over the data unless all of them were given."""
+        if any(k != Kind.TEXT and n not in self._dtypes for n, k in self._kinds.items()):
+            with contextlib.closing(self._decoded()) as parts:
+                for part in parts:
+                    self._widen(part)
+        self._is_settled = True
+
+    def batches(self) -> Generator[pa.RecordBatch, None, None]:
+        """Raises `Retyped` at most once, and never after `settle`."""
+        schema, last = self.schema, None
+        with contextlib.closing(self._decoded()) as parts:
+            for part in parts:
+                if self._widen(part):
+                    if self._is_settled:
+                        raise ParseError(
+                            "the file changed while it was read", path=part.file.source.name
+                        )
+                    for later in parts:
+                        self._widen(later)
+                    self._is_settled = True
+                    raise Retyped
+                arrays = [self._finish(part, field) for field in schema]
+                if arrays and len(arrays[0]):
+                    last = part
+                    yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+        if last:
+            self._warn_of_totals(last)
+
+    def _decoded(self) -> ReadAhead[_Decoded]:
+        threads = thread_count(None)
+        parts = ((file, block) for file in self._files for block in file.blocks())
+        return ReadAhead(parts, self._decode, threads=threads, depth=threads + 1)
+
+    def _decode(self, part: tuple[_File, Block]) -> _Decoded:
+        file, block = part
+        kinds, decimal = self._kinds, file.decimal
+        columns = plain_columns(block, file.layout, kinds, decimal or ".")
+        if columns is None:
+            columns, decimal = self._split_and_type(block, file.layout, kinds, decimal)
+        if decimal is None and any(c.kind == Kind.FLOAT for c in columns.values()):
+            decimal = "." if b"." in block.data else None
+        return _Decoded(file, block, columns, decimal)
+
+    def _split_and_type(
+        self, block: Block, layout: Layout, kinds: dict[str, Kind], decimal: str | None
+    ) -> tuple[dict[str, Typed], str | None]:
+        named = zip(layout.names, cells.split(block, layout), strict=True)
+        strings = {name: column for name, column in named if name in kinds}
+        delimiter = layout.splitter.delimiter
+        if decimal is None and delimiter != "," and b"," in block.data:
+            from ._matching import find_decimal
+
+            numeric = [column for name, column in strings.items() if kinds[name] != Kind.TEXT]
+            decimal = find_decimal(numeric, delimiter)
+        columns = {}
+        for name, column in strings.items():
+            try:
+                columns[name] = typed(column, name, kinds[name], decimal or ".", self._options)
+            except BadCell as bad:
+                line = cells.line_of(bad.row, block, layout)
+                hint = f" (to drop the line, {self._options.spell('skip_lines', [line])})"
+                raise fault(layout.path, line, bad.problem + hint, name) from None
+        return columns, decimal
+
+    def _widen(self, part: _Decoded) -> bool:
+        """Whether `part` does not fit the types so far."""
+        spell = self._options.spell
+        if part.decimal and not part.file.decimal:
+            part.file.decimal = part.decimal
+            if part.decimal == ",":
+                self.notes["read commas as decimal marks"] = None
+        elif part.decimal and part.decimal != part.file.decimal:
+            self._decode((part.file, part.block))  # It ran ahead of the choice; now it fails.
+        for name, column in part.columns.items():
+            if column.identifier and self._kinds[name] != Kind.TEXT:
+                note = (
+                    f"kept {shown(name)} as text, as a number would change "
+                    f"{shown(column.identifier)}; {spell('dtypes', {name: 'int'})} overrides that"
+                )
+                self.notes[note] = None
+        kinds = {name: max(kind, part.columns[name].kind) for name, kind in self._kinds.items()}
+        if not isinstance(self._defaults.get(None, 0), numbers.Integral):
+            # The default of all numbers is a float, which an integer column with a gap must hold.
+            for name, column in part.columns.items():
+                is_open = name not in self._dtypes and name not in self._defaults
+                if is_open and column.kind == Kind.INTEGER and column.values.null_count:
+                    kinds[name] = max(kinds[name], Kind.FLOAT)
+        has_changed, self._kinds = kinds != self._kinds, kinds
+        return has_changed
+
+    def _finish(self, part: _Decoded, field: pa.Field) -> pa.Array:
+        name, values = field.name, part.columns[field.name].values
+        if values.type != field.type:
+            values = self._narrowed(part, field)
+        if not values.null_count:
+            return values
+        is_text = field.type == pa.string()
+        default = self._defaults.get(name, None if is_text else self._defaults.get(None))
+        if default is None and self._needs_values:
+            if not is_text:
+                row = values.is_null().to_pylist().index(True)
+                hint = self._options.spell("defaults", {name: 0})
+                raise self._fault(part, row, name, f"a number is missing; pass {hint}, or NaN")
+            default = ""
+        if default is None:
+            return values
+        return values.fill_null(pa.scalar(str(default) if is_text else default).cast(field.type))
+
+    def _narrowed(self, part: _Decoded, field: pa.Field) -> pa.Array:
+        values = part.columns[field.name].values
+        dtype = self._dtypes[field.name]
+        limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
+        wide = values.fill_null(0).to_numpy()
+        outside = np.isfinite(wide) & ((wide < limits.min) | (wide > limits.max))
+        if outside.any():
+            row = int(outside.argmax())
+            raise self._fault(part, row, field.name, f"{wide[row]} does not fit {dtype}")
+        return values.cast(field.type, safe=False)
+
+    def _fault(self, part: _Decoded, row: int, name: str, problem: str) -> ParseError:
+        layout = part.file.layout
+        return fault(layout.path, cells.line_of(row, part.block, layout), problem, name)
+
+    def _warn_of_totals(self, part: _Decoded) -> None:
+        for column in part.columns.values():
+            label = column.values[-1].as_py()
+            if isinstance(label, str) and _TOTALS.fullmatch(label):
+                line = cells.line_of(len(column.values) - 1, part.block, part.file.layout)
+                warnings.warn(
+                    f"line {line} of {part.file.source.name} was read as data, but seems to hold "
+                    f"totals; {self._options.spell('skip_lines', [line])} drops it",
+                    stacklevel=2,
+                )
+                return
+
+    def _defaults_by_name(self, defaults: Any) -> dict[str | None, Any]:
+        """The key `None` has the default of all other columns of numbers."""
+        if defaults is None:
+            return {}
+        if isinstance(defaults, numbers.Real):
+            return {None: defaults}
+        if isinstance(defaults, Sequence) and not isinstance(defaults, str):
+            if len(defaults) != len(self.names):
+                raise ValueError(f"got {len(defaults)} defaults for {len(self.names)} columns")
+            defaults = dict(zip(self.names, defaults, strict=True))
+        if not isinstance(defaults, Mapping):
+            raise TypeError(f"defaults must be a dict, a list or a number, got {defaults!r}")
+        self._check_names("defaults", defaults)
+        return {name: value for name, value in defaults.items() if value is not None}
+
+    def _check_names(self, option: str, given: Mapping[Any, Any]) -> None:
+        for name in given:
+            if name not in self.names:
+                raise ValueError(
+                    f"{self._options.spell(option)} names the column {name!r}, but the columns "
+                    f"are {', '.join(map(shown, self.names[:50]))}"
+                )
+
+    def _given_kind(self, name: str) -> Kind:
+        default, dtype = self._defaults.get(name), self._dtypes.get(name)
+        wanted = Kind.EMPTY if default is None else _kind_of(np.asarray(default).dtype)
+        if dtype is None:
+            return wanted
+        if wanted > _kind_of(dtype):
+            raise ValueError(f"the default {default!r} does not fit the {dtype} column {name!r}")
+        return _kind_of(dtype)
+
+
+def _kind_of(dtype: np.dtype[Any]) -> Kind:
+    return {"i": Kind.INTEGER, "u": Kind.INTEGER, "f": Kind.FLOAT}.get(dtype.kind, Kind.TEXT)
+
+
+def _dtype(name: str, given: Any) -> np.dtype[Any]:
+    with contextlib.suppress(TypeError):
+        dtype: np.dtype[Any] = np.dtype(given)
+        if dtype.kind in "iufU" and dtype.itemsize <= 8:
+            return dtype
+    raise ValueError(f"the type of {name!r} must be an integer, a float or str, got {given!r}")

@@ -1,0 +1,153 @@
+"""Data sets made by TensorFlow Datasets, RLDS robot episodes among them, with no TensorFlow."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .. import _core
+from .._datasets.part import Part
+from .._errors import FileChangedError, TFRecordError
+from .._features.images import BadImage
+from .._reading.readers import Example, ExampleReader
+from .._records.streaming import Jobs
+from .._threads import ReadAhead
+from . import _schema as schema
+from . import _splits as splits
+from ._columns import Column, Tree, compile_field
+from ._folder import Folder
+
+__all__ = ["DatasetReader"]
+
+
+class DatasetReader(ExampleReader):
+    """The records of a TFDS folder, local or remote, as the nested dicts of its `features.json`.
+
+    `split` is written as in TFDS: `"train[:80%]"`, `"train[:4shard]"`, `"train+test"`, `"all"`.
+    `keys` names the fields to read, such as `"steps/observation/image"` or all of `"steps"`. With
+    `decode_images=False` an image is its encoded bytes. Other keywords, and the methods, are those
+    of `ExampleReader`. `len` comes from the metadata.
+
+    A sequence of dicts, such as an episode's `steps`, is a dict of `[T, ...]` arrays in one
+    record, and of `Ragged` in a batch.
+
+    >>> import json, tfrio.tfds
+    >>> os.rename("train.tfrecord", "demo-train.tfrecord-00000-of-00001")
+    >>> info = {"name": "demo", "splits": [{"name": "train", "shardLengths": ["100"]}]}
+    >>> described = {"featuresDict": {"features": {"label": {"classLabel": {}}}}}
+    >>> for name, content in ("dataset_info.json", info), ("features.json", described):
+    ...     with open(name, "w") as file:
+    ...         json.dump(content, file)
+    >>> reader = tfrio.tfds.DatasetReader(".", "train[80%:]")
+    >>> len(reader), int(reader[0]["label"]), reader.class_names("label")
+    (20, 80, None)
+    """
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        split: str = "train",
+        *,
+        keys: Iterable[str] | None = None,
+        decode_images: bool = True,
+        **options: Any,
+    ) -> None:
+        self._folder = folder = Folder(directory, options.get("storage_options"))
+        folder.require_tfrecords()
+        fields = schema.choose(folder.fields, [keys] if isinstance(keys, str) else keys)
+        byte_limit = options.get("max_record_bytes", 2**31)
+        self._tree = Tree([self._compile(field, decode_images, byte_limit) for field in fields])
+
+        lengths = {name: part.shard_lengths for name, part in folder.splits.items()}
+        pieces = splits.select(split, lengths)
+        shards = list(dict.fromkeys((piece.split, piece.shard) for piece in pieces))
+        counts = [lengths[name][number] for name, number in shards]
+        # A reader needs a file. With nothing selected it gets one that it never opens.
+        sources = [folder.shard(*shard) for shard in shards] or [folder.info]
+        super().__init__(sources, self._tree.features, **options)
+        self._assume_counts(counts or [0])
+        if not pieces or [len(piece.records) for piece in pieces] != counts:
+            starts = dict(zip(shards, itertools.accumulate(counts, initial=0), strict=False))
+            self._part = Part(splits.numbered(pieces, starts))
+
+    def _compile(self, field: schema.Field, decode_images: bool, byte_limit: int) -> Column:
+        problem = field.problem or (None if field.path else "it is no dict of features")
+        if problem is None:
+            try:
+                return compile_field(field, decode_images, byte_limit)
+            except ValueError as error:
+                problem = str(error)
+        advice = "; to read the other fields, name them in keys" if field.path else ""
+        message = f"cannot read the feature '{field.key}': {problem}{advice}"
+        raise TFRecordError(message, path=self._folder.features_file, key=field.key or None)
+
+    def class_names(self, key: str) -> list[str] | None:
+        """The names of the classes of the label at `key`, or `None` if the folder has none."""
+        (field, *_) = schema.choose(self._folder.fields, [key])
+        if field.key != key or field.kind not in ("ClassLabel", "LabeledImage"):
+            raise ValueError(f"{key!r} is no class label")
+        return self._folder.label_names(field)
+
+    def _items(self, job: _core.Job) -> Iterator[list[Example]]:
+        for row, flat in enumerate(itertools.chain.from_iterable(super()._items(job))):
+            yield [self._nested(job, flat, row)]
+
+    def _batch(self, job: _core.Job) -> Example:
+        return self._nested(job, super()._batch(job), None)
+
+    def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Example]:
+        if threads > 1 and self._tree.is_slow:
+            return ReadAhead(jobs, self._batch, threads=threads, depth=threads + 1)
+        return super()._batches(jobs, threads)
+
+    def _nested(self, job: _core.Job, flat: Example, row: int | None) -> Example:
+        try:
+            return self._tree.nest(flat, is_batch=row is None)
+        except BadImage as bad:
+            file, record, offset = job.place(bad.row if row is None else row)
+            raise bad.at(self._files.sources[file].name, record, offset) from None
+
+    def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
+        if batch_size is None:  # Episodes and images are large enough to check ahead on a thread.
+            threads = min(self._files.threads, 2)
+        jobs = super()._jobs(plan, batch_size, threads)
+        may_lose = self._files.settings.on_error != "raise"
+        return jobs if self._part is not None or may_lose else self._counted(jobs)
+
+    def _counted(self, jobs: Jobs) -> Jobs:
+        """A shard that was cut between two records looks whole to all but the metadata."""
+        counts = self._shards.counts()
+        starts = [*itertools.accumulate(counts, initial=0)]
+        seen = file = 0
+        with contextlib.closing(jobs):
+            for job in jobs:
+                if len(job):
+                    previous, (file, record, _) = file, job.place(len(job) - 1)
+                    seen += len(job)
+                    if record >= counts[file] or starts[file] + record + 1 != seen:
+                        self._blame(starts[previous : file + 1])
+                yield job
+        if seen != starts[-1]:
+            self._blame(starts[file:-1])
+
+    def _blame(self, first_records: list[int]) -> None:
+        for record in first_records:
+            self.locate(record)  # This counts the shard's records, and raises if they differ.
+        raise FileChangedError("a shard changed while it was read", path=self._folder.directory)
+
+    def _fingerprint(self) -> str:
+        if not self._folder.info.remote:
+            return super()._fingerprint()
+        # Sampling the content would take requests to every shard.
+        names = [source.name.rpartition("/")[2] for source in self._files.sources]
+        known = self._folder.version, names, self._shards.counts(), self._part and self._part.ranges
+        return f"{_core.crc32c(repr(known).encode(), 0):08x}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_folder": self._folder, "_tree": self._tree}
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("tfrio.", "tfrio.tfds.", 1)

@@ -1,0 +1,133 @@
+"""Single records that remember their spec, and batches that pass for lists of them."""
+
+from __future__ import annotations
+
+from collections import UserList
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Ragged, Sparse, unchecked_sparse
+from .._features.specs import FixedLenSequenceFeature
+from .._rows import row_count
+
+RAGGED, LIST = "ragged", "list"
+
+
+class Record(dict[str, Any]):
+    """A record. `layouts` says how to batch each value whose shape can vary.
+
+    That is `RAGGED`, `LIST`, the spec to pad by, or a dict of those. Without it, rows that happen
+    to be equally long would be stacked, and the type of a batch would depend on its data.
+    """
+
+    __slots__ = ("layouts",)
+    layouts: Mapping[str, Any]
+
+
+def make_record(values: Any, layouts: Mapping[str, Any]) -> Record:
+    record = Record(values)
+    record.layouts = layouts
+    return record
+
+
+def layouts_of(batch: Mapping[str, Any], features: Any) -> dict[str, Any]:
+    """The layouts that make records into such a batch again."""
+    layouts: dict[str, Any] = {}
+    for key, column in batch.items():
+        spec = features.get(key) if isinstance(features, Mapping) else None
+        if isinstance(column, Mapping):
+            layouts[key] = layouts_of(column, spec)
+        elif isinstance(column, Ragged | list):
+            layouts[key] = RAGGED if isinstance(column, Ragged) else LIST
+        elif isinstance(spec, FixedLenSequenceFeature):
+            layouts[key] = spec
+    return layouts
+
+
+def split(batch: Any) -> list[Any]:
+    """The rows of a batch, each as a reader gives one record."""
+    if isinstance(batch, Mapping):
+        rows = zip(*map(split, batch.values()), strict=True)
+        return [dict(zip(batch, row, strict=True)) for row in rows]
+    if isinstance(batch, Sparse):
+        edges = np.searchsorted(batch.indices[:, 0], np.arange(row_count(batch) + 1)).tolist()
+        indices, shape = np.ascontiguousarray(batch.indices[:, 1:]), batch.dense_shape[1:]
+        parts = map(slice, edges, edges[1:])
+        return [unchecked_sparse(indices[part], batch.values[part], shape) for part in parts]
+    if _holds_numbers(batch):
+        return [batch[row, ...] for row in range(len(batch))]
+    return list(batch)
+
+
+def _holds_numbers(column: Any) -> bool:
+    """Whether its rows are scalars that a reader gives as arrays of no axes."""
+    return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype != object
+
+
+class Records(UserList[Any]):
+    """The list of a batch's records, made only if someone looks into it.
+
+    Taking a batch apart only for a collate function to put it together again would cost far more
+    than reading it. PyTorch's default looks at the first record, so that one comes separately.
+    """
+
+    def __init__(self, records: Iterable[Any] = ()) -> None:
+        self._batch: Any = None
+        self._layouts: Mapping[str, Any] = {}
+        self._records = list(records)
+        self._first: Record | None = None
+        self._first_as_given: dict[str, Any] = {}
+
+    @classmethod
+    def of_batch(cls, batch: Any, layouts: Mapping[str, Any]) -> Records:
+        records = cls()
+        records._batch, records._layouts = batch, layouts
+        return records
+
+    @property
+    def data(self) -> list[Any]:
+        if self._batch is not None:
+            self._records = [make_record(row, self._layouts) for row in split(self._batch)]
+            if self._first is not None:
+                self._records[0] = self._first
+            self._batch = None
+        return self._records
+
+    @data.setter
+    def data(self, records: list[Any]) -> None:
+        self._batch, self._records = None, records
+
+    def __len__(self) -> int:
+        return len(self._records) if self._batch is None else row_count(self._batch)
+
+    def __iter__(self) -> Any:
+        return iter(self.data)
+
+    def __copy__(self) -> Records:
+        return Records(self.data)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self._batch is None or index != 0 or not len(self) or self._has_copied_rows():
+            return self.data[index]
+        if self._first is None:
+            self._first_as_given = {
+                key: column[0, ...] if _holds_numbers(column) else column[0]
+                for key, column in self._batch.items()
+            }
+            self._first = make_record(self._first_as_given, self._layouts)
+        return self._first
+
+    def _has_copied_rows(self) -> bool:
+        """Whether a change inside the first record could fail to show in the batch."""
+        return not all(isinstance(column, np.ndarray | list) for column in self._batch.values())
+
+    def untouched_batch(self) -> Any:
+        """The batch, unless its records may have been changed."""
+        first, given = self._first, self._first_as_given
+        if first is not None and not (
+            first.keys() == given.keys() and all(first[key] is given[key] for key in given)
+        ):
+            return None
+        return self._batch

@@ -1,0 +1,106 @@
+"""PyTorch's worker processes, which read the indices that they are sent and keep no state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .._loader.loader import Batches
+from .._rows import rebuild
+from ._tensors import RaggedTensor, coo_tensor
+
+# Setting up shared memory for a tensor costs about as much as sending this much down a pipe.
+_LARGEST_PIPED_BYTES = 256 * 1024
+
+
+def unchanged(batch: Any) -> Any:
+    return batch
+
+
+class _Rebuilt:
+    """Pickles as the result of `function(*args)`."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self._call = (function, args)
+
+    def __reduce__(self) -> Any:
+        return self._call
+
+
+def _for_sending(batch: Any) -> Any:
+    """`batch` with its small tensors as stand-ins, which arrive as tensors again."""
+    if (
+        type(batch) is torch.Tensor
+        and batch.is_cpu
+        and not (batch.requires_grad or batch.is_nested)
+    ):
+        if batch.is_sparse:
+            parts = _for_sending((batch._indices(), batch._values()))
+            return _Rebuilt(coo_tensor, *parts, tuple(batch.shape), batch.is_coalesced())
+        if batch.layout == torch.strided and batch.nbytes <= _LARGEST_PIPED_BYTES:
+            try:
+                return _Rebuilt(torch.from_numpy, batch.numpy())
+            except (TypeError, RuntimeError):  # NumPy cannot hold it.
+                return batch
+    if type(batch) is dict:
+        return {key: _for_sending(value) for key, value in batch.items()}
+    if type(batch) in (tuple, RaggedTensor):
+        return rebuild(batch, [_for_sending(value) for value in batch])
+    return [_for_sending(value) for value in batch] if type(batch) is list else batch
+
+
+class _Fetcher(torch.utils.data.Dataset[Any]):
+    def __init__(self, fetch: Callable[[Any], Any]) -> None:
+        self._fetch = fetch
+
+    def __getitem__(self, task: Any) -> Any:
+        return self._fetch(task)
+
+
+class _Tasks:
+    """The sampler. PyTorch may call `iter` on it more than once before it reads."""
+
+    make: Callable[[], Iterator[Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.make()
+
+
+class Workers:
+    """`map(fetch, tasks)`, in order, on a stock `DataLoader` made with `options`."""
+
+    def __init__(self, fetch: Callable[[Any], Any], options: dict[str, Any]) -> None:
+        self._tasks = _Tasks()
+        self._loader = torch.utils.data.DataLoader(
+            _Fetcher(fetch), None, sampler=self._tasks, collate_fn=_for_sending, **options
+        )
+
+    def map(self, make_tasks: Callable[[], Iterator[Any]]) -> Batches:
+        self._tasks.make = make_tasks
+        # Ctrl-C in the body of a loop ends persistent workers, unseen by the loader.
+        if not all(worker.is_alive() for worker in getattr(self._loader._iterator, "_workers", ())):
+            self.close()
+        batches = iter(self._loader)
+        try:
+            yield from batches
+        except GeneratorExit:
+            raise
+        except BaseException:  # Ctrl-C, for one, has ended the workers too.
+            self.close()
+            raise
+        finally:
+            if not self._loader.persistent_workers:
+                _shut_down(batches)
+
+    def close(self) -> None:
+        """End persistent workers."""
+        _shut_down(self._loader._iterator)
+        self._loader._iterator = None
+
+
+def _shut_down(batches: Any) -> None:
+    # PyTorch does this when its iterator is dropped, but a traceback may hold on to that.
+    if shut_down := getattr(batches, "_shutdown_workers", None):
+        shut_down()
