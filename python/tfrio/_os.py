@@ -1,8 +1,25 @@
-"""Tells a forked child from its parent, cheaply enough to ask for every record."""
+"""What the Python layer asks of the operating system, beyond opening, listing and renaming."""
 
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
 import os
+import sys
+from collections.abc import Callable
+from typing import Any
 
-process = object()  # Each process has its own.
+_NETWORK_TYPES = ("nfs", "cifs", "smb", "9p", "afs", "fuse.")
+_CLUSTER_TYPES = ("lustre", "ceph", "gpfs", "beegfs", "weka")
+
+# Each process has its own, so `mine is not _os.process` tells a forked child from its parent,
+# cheaply enough to ask for every record. Read it through the module, and never pickle it.
+process = object()
+
+
+def after_fork(in_child: Callable[[], None]) -> None:
+    os.register_at_fork(after_in_child=in_child)
 
 
 def _renew() -> None:
@@ -10,4 +27,95 @@ def _renew() -> None:
     process = object()
 
 
-os.register_at_fork(after_in_child=_renew)
+after_fork(_renew)
+
+
+def cpu_count() -> int:
+    """The cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+def user_id() -> int:
+    return os.geteuid()
+
+
+def user_cache_folder() -> str:
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual)
+
+
+def free_bytes(path: str) -> int:
+    """On the disk that holds the absolute `path`, or will once it is made."""
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize
+
+
+@functools.cache
+def _network_devices() -> frozenset[int]:
+    devices = set()
+    with contextlib.suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+        for line in mounts:
+            kind = line.partition(" - ")[2].partition(" ")[0]
+            if kind == "fuse" or kind.startswith(_NETWORK_TYPES + _CLUSTER_TYPES):
+                devices.add(os.makedev(*map(int, line.split()[2].split(":"))))
+    return frozenset(devices)
+
+
+def is_on_network(path: str) -> bool:
+    devices = _network_devices()
+    return bool(devices) and os.stat(path).st_dev in devices
+
+
+def read_at(fd: int, offset: int, size: int) -> bytes:
+    """`size` bytes from `offset`; fewer only where the file ends."""
+    data = b""
+    while len(data) < size and (more := os.pread(fd, size - len(data), offset + len(data))):
+        data += more
+    return data
+
+
+def write_all(fd: int, data: Any) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+
+
+def sync(fd: int) -> None:
+    """Wait until the file would outlast a power cut."""
+    os.fsync(fd)
+
+
+def sync_data(fd: int) -> None:
+    """As `sync`, but the file's times may lag."""
+    getattr(os, "fdatasync", os.fsync)(fd)
+
+
+def sync_folder(path: str) -> None:
+    with contextlib.suppress(OSError):  # Not every file system can sync a folder.
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+
+
+def lock(fd: int, *, shared: bool = False) -> None:
+    """Wait for the file's lock. It goes with the last descriptor or mapping, even after a kill."""
+    fcntl.flock(fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+
+def try_lock(fd: int) -> bool:
+    """Take the exclusive lock, unless someone holds a lock."""
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def unlock(fd: int) -> None:
+    """Closing is not enough where a forked child has a copy of the descriptor."""
+    fcntl.flock(fd, fcntl.LOCK_UN)
