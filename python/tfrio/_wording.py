@@ -1,5 +1,7 @@
 """Numbers and foreign text in messages."""
 
+is_command = False  # Whether this process is the `tfrio` command.
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -18,3 +20,8 @@ def plain(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def advice(in_python: str, in_command: str = "") -> str:
+    """The wording that the reader can follow: the command has flags, and no keywords or classes."""
+    return in_command if is_command else in_python

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
+from .. import _wording
 from .._errors import TFRecordError
 from . import convert, files, records, reports
 from .output import BAD_DATA, BAD_USAGE, explain, say, stopping
@@ -88,6 +89,7 @@ def _terminate(number: int, _: object) -> NoReturn:
 
 
 def main() -> None:
+    _wording.is_command = True
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _terminate)

@@ -94,6 +94,9 @@ def _default(text: str, dtype: str | None) -> Any:
 @click.option(
     "--features", metavar="FILE", help="Read the records by this spec, from save_features."
 )
+@click.option(
+    "--exact", is_flag=True, help="Write text as it is, even what a spreadsheet would run."
+)
 @arguments.overwrite
 @arguments.as_json
 @click.option(

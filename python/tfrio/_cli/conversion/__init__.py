@@ -68,6 +68,7 @@ def _check_flags(request: Request, origin: str, target: str) -> None:
         **dict.fromkeys(as_records, target == "tfrecord"),
         **dict.fromkeys(("groups", "float64"), is_import),
         "names": is_table or origin == "npy",
+        "exact": target in formats.TABLES,
         "keys": origin != target,
         "features": not is_import and target not in ("tfrecord", "jsonl"),
     }

@@ -41,6 +41,7 @@ class Request:
     shuffle_files: int | None = None
     seed: int = 0
     index: bool = False
+    exact: bool = False
     notes: dict[str, str] = field(default_factory=dict)  # By topic, so that each is said once.
 
     def select(self, columns: Mapping[str, T]) -> dict[str, T]:
