@@ -81,7 +81,7 @@ def read_table(
         batches = list(table.batches())
     except Retyped:
         batches = list(table.batches())
-    return _columns(_joined(table, batches), groups or {})
+    return _as_columns(_joined(table, batches), groups or {})
 
 
 def iter_table(path: Any, batch_size: int = 65536, **options: Any) -> Iterator[_Columns]:
@@ -117,16 +117,16 @@ def _batches(table: Table, batch_size: int, groups: Groups) -> Iterator[_Columns
     for batch in table.batches():
         rest = _joined(table, [*rest.to_batches(), batch])
         while len(rest) >= batch_size:
-            yield _columns(rest[:batch_size], groups)
+            yield _as_columns(rest[:batch_size], groups)
             rest = rest[batch_size:]
     if len(rest):
-        yield _columns(rest, groups)
+        yield _as_columns(rest, groups)
 
 
 def _joined(table: Table, batches: list[Any]) -> Any:
     return require("pyarrow", "cli").Table.from_batches(batches, table.schema)
 
 
-def _columns(rows: Any, groups: Groups) -> _Columns:
+def _as_columns(rows: Any, groups: Groups) -> _Columns:
     arrays = {name: np.require(rows[name].to_numpy(), None, "W") for name in rows.column_names}
     return regroup(arrays, groups, stack)
