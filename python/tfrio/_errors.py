@@ -105,3 +105,7 @@ class LimitError(TFRecordError):
     Traceback (most recent call last):
     tfrio.LimitError: ...
     """
+
+
+for _class in TFRecordError, TruncatedFileError, *TFRecordError.__subclasses__():
+    _class.__module__ = "tfrio"  # As tracebacks show it, and pickles name it.

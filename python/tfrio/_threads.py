@@ -8,8 +8,10 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
+
+from . import _os
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -27,8 +29,8 @@ def thread_count(threads: int | None) -> int:
     return max(threads, 1)
 
 
-def refuse_forked(owner_pid: int) -> None:
-    if os.getpid() != owner_pid:
+def refuse_forked(owner: object) -> None:
+    if owner is not _os.process:
         raise RuntimeError("this iterator began in the parent process; make a new one after fork")
 
 
@@ -51,6 +53,37 @@ def pause(seconds: float) -> None:
     while (left := end - time.monotonic()) > 0:
         raise_if_stopped()
         time.sleep(min(left, POLL_SECONDS))
+
+
+class Guarded(Generic[T]):
+    """A generator that any thread may close. One that is running ends after its next item.
+
+    Closing a bare generator that another thread is inside can crash the interpreter.
+    """
+
+    def __init__(self, generator: Generator[T, None, None]) -> None:
+        self._generator = generator
+        self._running = threading.Lock()
+        self._closed = False
+
+    def __iter__(self) -> Guarded[T]:
+        return self
+
+    def __next__(self) -> T:
+        try:
+            with self._running:
+                return next(self._generator)
+        finally:
+            if self._closed:
+                self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._running.acquire(blocking=False):
+            try:
+                self._generator.close()
+            finally:
+                self._running.release()
 
 
 class _Slot:
@@ -79,7 +112,7 @@ class _Work:
         self.pulling = threading.Lock()
         self.exhausted = False
         self.stopped = False
-        self.pid = os.getpid()
+        self.process = _os.process
         self.threads: list[threading.Thread] = []
 
     def run(self) -> None:
@@ -115,7 +148,7 @@ class _Work:
         return True
 
     def stop(self) -> None:
-        if os.getpid() != self.pid:
+        if self.process is not _os.process:
             return
         with self.changed:
             self.stopped = True
@@ -170,7 +203,7 @@ class ReadAhead(Generic[U]):
 
     def __next__(self) -> U:
         work = self._work
-        refuse_forked(work.pid)
+        refuse_forked(work.process)
         with work.changed:
             while not work.changed.wait_for(lambda: work.stopped or self.ready(), POLL_SECONDS):
                 raise_if_stopped()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from .. import _os
 from .._arrays import Int64s
 from .._threads import ReadAhead, refuse_forked, thread_count
 from . import state as states
@@ -141,10 +141,10 @@ class Loader:
 
     def _deliver(self, run: _Run, epoch: int, position: int) -> Batches:
         last = None if self._steps.repeat else (epoch + 1, 0)
-        pid = os.getpid()
+        owner = _os.process
         with closing(run.batches):
             for cursor in self._steps.cursors(epoch, position):
-                refuse_forked(pid)
+                refuse_forked(owner)
                 if run.stopped_by:
                     raise RuntimeError(f"this iterator was ended by {run.stopped_by} on its loader")
                 if run.stopped:

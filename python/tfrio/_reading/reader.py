@@ -17,9 +17,10 @@ from .._arrays import Int64s, as_integers
 from .._datasets.part import Part
 from .._errors import CorruptRecordError, LimitError, TruncatedFileError
 from .._faults import Loss, loss_of, warn
+from .._records.jobs import Jobs, default_prefetch
 from .._records.selections import selection_jobs
 from .._records.shards import Shards
-from .._records.streaming import Jobs, default_prefetch, jobs_in_order
+from .._records.streaming import jobs_in_order
 from .._storage.files import Files
 from .._wording import counted
 

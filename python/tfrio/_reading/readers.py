@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _core
 from .._arrays import Int64s
-from .._errors import ParseError
 from .._features import specs
 from .._features.images import BadImage
-from .._features.plan import AsStored, Plan, spec_for_keys
+from .._features.plan import Plan
+from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
 from .._storage.files import Files, Settings
 from .._storage.sources import Options
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from .._records.keys import Finder
 
 Example = dict[str, Any]
-
-_SAMPLE_RECORDS = 10_000
 
 
 class RecordReader(Reader[bytes, list[bytes]]):
@@ -225,27 +222,3 @@ class ExampleReader(Reader[Example, Example]):
         twin = self._copy()
         twin._views, twin._memoryviews, twin._compiled = False, False, None
         return twin
-
-
-def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
-    """The spec that a list of keys stands for, from the first records."""
-    if not all(source.repeatable for source in files.sources):
-        return dict.fromkeys(keys, AsStored())
-
-    def sample() -> Generator[memoryview, None, None]:
-        forgiving = Files(files.sources, files.settings._replace(on_error="skip"))
-        left = _SAMPLE_RECORDS
-        for job in jobs_in_order(forgiving, None, None, 1):
-            if job.error is not None:
-                raise files.error(job.error)
-            yield from job.payloads(False)[:left]
-            left -= len(job)
-            if left <= 0:
-                return
-
-    try:
-        with contextlib.closing(sample()) as payloads:
-            return spec_for_keys(keys, payloads)
-    except ParseError as error:
-        message = str(error).rpartition(" [key ")[0]
-        raise ParseError(message, path=files.sources[0].name, key=error.key) from None

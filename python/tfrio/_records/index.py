@@ -16,6 +16,7 @@ from .._storage.compression import PIECE_BYTES, StreamDamage
 from .._storage.files import Files, Settings
 from .._storage.sources import Options, Source, write_atomically
 from .._threads import raise_if_stopped
+from .jobs import ready_jobs
 
 T = TypeVar("T")
 
@@ -177,10 +178,10 @@ def scanned_content(files: Files, source: Source, ends: list[Int64s]) -> Iterato
     pipeline = _core.Pipeline(None, options, _SCAN_RECORDS, PIECE_BYTES, 1, 1)
 
     def scan() -> None:
-        while (job := pipeline.next()) is not None:
-            if job.error is not None:
-                raise _unindexable(job.error, source)
-            ends.append(job.frame_ends())
+        try:
+            ends.extend(job.frame_ends() for job in ready_jobs(pipeline))
+        except _core.Fault as fault:
+            raise _unindexable(fault, source) from None
 
     try:
         for piece in files.content(source):

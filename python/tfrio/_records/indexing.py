@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import StaleIndexError, TFRecordError
-from .._reading.readers import sampled_spec
 from .._storage.files import Files, Settings
 from .._storage.paths import is_url
 from .._storage.sources import Options, Source, local_name, write_atomically
@@ -17,6 +16,7 @@ from .._storage.urls import inside, public
 from .._threads import ReadAhead
 from .index import blaming, check_format, identity_of, scan_offsets
 from .keys import scan_keys
+from .sampling import sampled_spec
 from .saved import FOLDER, SUFFIXES, base_name, checked_keys, checked_offsets, keys_name, locate
 
 

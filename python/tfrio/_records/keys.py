@@ -12,14 +12,14 @@ import numpy as np
 
 from .. import _core
 from .._errors import StaleIndexError
-from .._faults import public_error
 from .._features.plan import AsStored, Plan
 from .._storage.files import Files
 from .._storage.sources import Source
 from .index import identity_of
+from .jobs import job_of
 from .saved import checked_keys, keys_name, locate, named_directory
 from .shards import Shards
-from .streaming import jobs_in_order
+from .streaming import read_jobs
 
 _ARRAYS = np.ndarray, np.generic
 _STRINGS = str, bytes, bytearray, memoryview
@@ -29,9 +29,7 @@ def scan_keys(files: Files, source: Source, key: str) -> _core.Keys:
     identity = identity_of(source)
     plan = Plan({key: AsStored()}, packed=True).core
     builder, first = _core.KeysBuilder(), 0
-    for job in jobs_in_order(files.only(source, on_error="raise"), plan, None, 1):
-        if job.error is not None:
-            raise public_error(job.error, source.name)
+    for job in read_jobs(files.only(source, on_error="raise"), plan, threads=1):
         column = job.take_batch(plan)[key]
         builder.add(column.values, column.row_splits, first)
         first += len(job)
@@ -98,9 +96,7 @@ class Finder:
             raise StaleIndexError(
                 "a key table lists records that are not there", key=self._key
             ) from None
-        job = _core.Job(selection, None, self._options)
-        if job.error is not None:
-            raise job.error
+        job = job_of(selection, None, self._options)
         hits, checked = [], 0
         while checked < len(candidates):
             for example in job.examples(self._plan, checked, False):

@@ -11,8 +11,8 @@ from .. import _core
 from .._arrays import Int64s
 from .._threads import ReadAhead
 from .copies import Copy
+from .jobs import Jobs, run
 from .shards import DOWNLOADS_AT_ONCE, Shards
-from .streaming import Jobs, run
 
 _RECORDS_AHEAD = 1 << 18
 _BATCHES_AHEAD = 1024

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _core
+from .. import _core, _os
 from .._arrays import Int64s
 from .._errors import FileChangedError, StaleIndexError
 from .._storage.files import Files
@@ -54,7 +53,7 @@ class Shards:
         self._requests: Counter[int] = Counter()
         self._opened: dict[int, _core.LocalFile] = {}  # Indexed, and not attached yet.
         self._catalog: _core.Catalog | None = None
-        self._locks: dict[int, threading.RLock] = {}
+        self._locks: dict[object, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With these, a worker notices data that has changed since its parent numbered it.
@@ -62,7 +61,7 @@ class Shards:
 
     def _lock(self) -> threading.RLock:
         """One for each process: another thread may have held the parent's during a fork."""
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        return self._locks.setdefault(_os.process, threading.RLock())
 
     def counts(self, download: bool = True, keep: bool = False) -> list[int]:
         """The number of records in each file.

@@ -2,75 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
-from collections.abc import Generator, Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import Any
 
 from .. import _core
+from .._faults import Loss, loss_of
 from .._storage.compression import StreamDamage
 from .._storage.files import Files
 from .._storage.sources import Chunks, LocalFile, Source
-from .._threads import ReadAhead, refuse_forked
-
-Jobs = Generator[_core.Job, None, None]
+from .._threads import ReadAhead
+from .jobs import Jobs, default_prefetch, run, sound
 
 _LOOSE_RECORDS = 512
 _LOOSE_BYTES = 1 << 20
 _PIECES_AHEAD = 24  # Shared among the files that are being read at once.
 _FILES_AHEAD = 4
 _WORTH_A_THREAD_BYTES = 64 << 10
-
-
-class Feed(Protocol):
-    def ready(self) -> bool:
-        """Whether `push` would not keep the consumer waiting."""
-
-    def push(self, pipeline: _core.Pipeline) -> bool:
-        """Give the pipeline more input; false if there is none left."""
-
-    def close(self) -> None: ...
-
-
-def default_prefetch(threads: int) -> int:
-    return 2 * threads + 2 if threads > 1 else 1
-
-
-def run(feed: Feed, pipeline: _core.Pipeline) -> Jobs:
-    """The jobs, in order. An exception of the feed comes after all that was fed before it."""
-    jobs = _run(feed, pipeline)
-    next(jobs)  # From Python 3.12, a generator that is closed before its start keeps its arguments.
-    return jobs
-
-
-def _run(feed: Feed, pipeline: _core.Pipeline) -> Generator[Any, None, None]:
-    pid = os.getpid()
-    feeding, starved = True, False
-    failure: Exception | None = None
-    try:
-        yield
-        while True:
-            while feeding and (starved or (pipeline.hungry() and feed.ready())):
-                starved = False
-                try:
-                    feeding = feed.push(pipeline)
-                except Exception as error:
-                    feeding, failure = False, error
-                if not feeding:
-                    pipeline.finish()
-            job = pipeline.next()
-            if job is not None:
-                yield job
-                refuse_forked(pid)
-            elif feeding:
-                starved = True
-            elif failure is not None:
-                raise failure
-            else:
-                return
-    finally:
-        del pipeline, failure  # The threads end now, even if a traceback keeps this frame.
-        feed.close()
 
 
 def jobs_in_order(
@@ -80,17 +29,42 @@ def jobs_in_order(
     threads: int,
     *,
     read_ahead: bool = False,
+    most_bytes: int | None = None,
 ) -> Jobs:
     """Jobs of `batch_size` records; with `None`, of whatever number is handy.
 
+    With `most_bytes`, a job also ends once it holds that much, or all that has arrived.
     With `read_ahead`, files are fetched and inflated ahead even if one thread makes the jobs.
     """
-    loose_bytes = None if batch_size else _LOOSE_BYTES
+    loose_bytes = most_bytes or (None if batch_size else _LOOSE_BYTES)
     size, prefetch = batch_size or _LOOSE_RECORDS, default_prefetch(threads)
     return run(
         _FileFeed(files, _files_at_once(files) if read_ahead or threads > 1 else 1),
         _core.Pipeline(plan, files.options, size, loose_bytes, threads, prefetch),
     )
+
+
+def read_jobs(
+    files: Files,
+    plan: _core.Plan | None = None,
+    batch_size: int | None = None,
+    *,
+    threads: int | None = None,
+    most_bytes: int | None = None,
+    on_loss: Callable[[Loss], object] | None = None,
+) -> Generator[_core.Job, None, None]:
+    """One pass over `files`. A fault is a public error; what `on_error` passes over is a loss."""
+
+    def report(fault: _core.Fault) -> None:
+        if on_loss is not None:
+            on_loss(loss_of(fault, files.sources[fault.file or 0].name))
+
+    jobs = jobs_in_order(files, plan, batch_size, threads or files.threads, most_bytes=most_bytes)
+    with closing(jobs):
+        try:
+            yield from sound(jobs, report)
+        except _core.Fault as fault:
+            raise files.error(fault) from None
 
 
 def _files_at_once(files: Files) -> int:

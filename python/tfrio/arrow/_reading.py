@@ -13,7 +13,8 @@ from .. import _core
 from .._errors import ParseError, TFRecordError
 from .._features import specs
 from .._features.plan import AsStored, Plan
-from .._reading.readers import ExampleReader, RecordReader, sampled_spec
+from .._reading.readers import ExampleReader, RecordReader
+from .._records.sampling import sampled_spec
 from . import _arrays as arrays
 
 _BATCH_BYTES = 4 << 20

@@ -13,7 +13,7 @@ from .._datasets.part import Part
 from .._errors import FileChangedError, TFRecordError
 from .._features.images import BadImage
 from .._reading.readers import Example, ExampleReader
-from .._records.streaming import Jobs
+from .._records.jobs import Jobs
 from .._threads import ReadAhead
 from . import _schema as schema
 from . import _splits as splits

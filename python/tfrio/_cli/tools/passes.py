@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from ... import _core
 from ..._errors import ParseError, TFRecordError
-from ..._reading.readers import RecordReader, sampled_spec
+from ..._reading.readers import RecordReader
+from ..._records.sampling import sampled_spec
 from ..._records.streaming import jobs_in_order
 from ..._storage.files import Files, Settings
 from ..._storage.sources import Source

@@ -13,7 +13,7 @@ from ..._arrays import Ragged
 from ..._core import PackedBytes
 from ..._errors import ParseError
 from ..._features.plan import Plan
-from ..._reading.readers import sampled_spec
+from ..._records.sampling import sampled_spec
 from ..._storage.files import Files, Settings
 from ..._storage.sources import Source
 from .passes import batch_size_for, sound_jobs

@@ -1,0 +1,46 @@
+"""What the first records of some files tell about the rest."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import Any
+
+from .._errors import ParseError, TFRecordError
+from .._features.plan import AsStored, spec_for_keys
+from .._storage.files import Files
+from .streaming import read_jobs
+
+_KEY_SAMPLE_RECORDS = 10_000
+_SIZE_SAMPLE_RECORDS = 16
+_BLIND_BATCH_RECORDS = 128
+
+
+def first_payloads(files: Files, count: int) -> Generator[bytes, None, None]:
+    """Damage is passed over here: the reading proper reports it."""
+    forgiving = Files(files.sources, files.settings._replace(on_error="skip"))
+    with closing(read_jobs(forgiving, threads=1)) as jobs:
+        yield from itertools.islice((one for job in jobs for one in job.payloads(False)), count)
+
+
+def batch_size_for(files: Files, size: int = 2 << 20, most: int = 8192) -> int:
+    """A number of records that takes about `size` bytes. A pipe cannot be looked into."""
+    if not all(source.repeatable for source in files.sources):
+        return _BLIND_BATCH_RECORDS
+    sizes = [0]
+    with suppress(TFRecordError):
+        sizes.extend(map(len, first_payloads(files, _SIZE_SAMPLE_RECORDS)))
+    return max(min(size // (max(sizes) + 1), most), 1)
+
+
+def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
+    """The spec that a list of keys stands for."""
+    if not all(source.repeatable for source in files.sources):
+        return dict.fromkeys(keys, AsStored())
+    try:
+        with closing(first_payloads(files, _KEY_SAMPLE_RECORDS)) as payloads:
+            return spec_for_keys(keys, payloads)
+    except ParseError as error:
+        message = str(error).rpartition(" [key ")[0]
+        raise ParseError(message, path=files.sources[0].name, key=error.key) from None
