@@ -290,3 +290,15 @@ def test_records_may_be_any_buffers():
     ):
         assert tfrio.parse_example(records)["a"].to_list() == [[1], [1]]
     same(tfrio.parse_example(memoryview(payload))["a"], [1])
+
+
+def test_sequence_specs_are_compiled_once(monkeypatch):
+    compile_plan, compiled = tfrio._core.Plan, []
+    monkeypatch.setattr(tfrio._core, "Plan", lambda *a: compiled.append(a) or compile_plan(*a))
+    record = tfrio.serialize_example({"id": 7}, feature_lists={"t": [[1], [2]], "u": [[3]]})
+    context = {"id": tfrio.FixedLenFeature([], np.int64)}
+    steps = {"t": tfrio.FixedLenSequenceFeature([], np.int64), "u": tfrio.VarLenFeature(np.int64)}
+    for _ in range(3):
+        assert tfrio.parse_sequence_example(record, context, steps)[1]["t"].tolist() == [1, 2]
+    assert len(compiled) == 1
+    assert tfrio.parse_sequence_example(record, {}, {"u": steps["t"]})[1]["u"].tolist() == [3]

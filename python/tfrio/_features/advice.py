@@ -2,94 +2,69 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from .. import _core
 from .._errors import ParseError
+from .._faults import public_error
 from . import specs
 from .describe import Stored, absent_key, describe, fitting_spec, recognise, values_of
-from .plan import Keyed
+from .plan import entries
+
+
+def explained(fault: _core.Fault, path: str | None, features: Any) -> Exception:
+    """The public error for a fault that arose in reading by `features`, with advice."""
+    if fault.cause != "parse":
+        return public_error(fault, path)
+    message = str(fault)
+    if fault.key is not None:
+        message = f"{message}. {_advice(fault.key, fault.evidence, features)}".rstrip()
+    if isinstance(features, specs.InferredFeatures) and features._sampled:
+        message += (
+            f" The spec was inferred from a sample of {features._sampled} records, which misled "
+            "it: call infer_features with a larger sample."
+        )
+    return ParseError(message, path=path, key=fault.key, record=fault.record, offset=fault.offset)
 
 
 def advice(key: str, payload: bytes, message: str, features: Any) -> str:
+    return _advice(key, payload, features)
+
+
+def _advice(key: str, payload: bytes, features: Any) -> str:
     """What `payload` has under `key`, and a spec that would read it."""
     try:
         present = describe(payload)
-        asked = _spec_that_reads(key, features)
+        asked, places = _reader_of(key, features)
         matches = [stored for stored in present if stored.key == key]
         if not matches:
             others = absent_key(key, {stored.key for stored in present})
-            return f"{others} {_if_optional(asked, 'list' in message)}".rstrip()
-        misplaced = "missing" in message
-        if not misplaced and (parts := _advice_for_parts(asked, present, payload)):
-            return parts
-        return " ".join(_advice_for(stored, payload, asked, misplaced) for stored in matches)
+            return f"{others} {asked._if_optional()}".rstrip()
+        # The spec looks in one map, and the record has the key in the other.
+        misplaced = bool(places) and not any(stored[:2] in places for stored in matches)
+        if not misplaced and len(places) > 1:
+            parts = [stored for stored in present if stored[:2] in places]
+            if said := asked._item._advice_for_parts(parts, lambda part: values_of(part, payload)):
+                return said
+        return " ".join(_advice_for(stored, payload, asked._item, misplaced) for stored in matches)
     except ParseError:
         return ""
 
 
-def _stored_keys(key: str, spec: Any) -> list[str]:
-    """The values' key first."""
-    if isinstance(spec, specs.SparseFeature):
-        return [spec.value_key, *spec.index_key]
-    if isinstance(spec, specs.RaggedFeature):
-        partitions = [p.key for p in spec.partitions if isinstance(p, specs.StoredPartition)]
-        return [key if spec.value_key is None else spec.value_key, *partitions]
-    return [key]
+def _reader_of(key: str, features: Any) -> tuple[specs.Feature, set[tuple[str, bool]]]:
+    """The spec that reads `key`, and each key that it reads, with whether that is a list."""
+    for _, name, spec in entries(features if isinstance(features, Mapping) else None):
+        fields = spec._describe(name).fields
+        if any(field.key == key for field in fields):
+            return spec, {(field.key, field.in_lists) for field in fields}
+    return specs.AsStored(), set()
 
 
-def _spec_that_reads(key: str, features: Any) -> Any:
-    for name, spec in features.items() if isinstance(features, Mapping) else ():
-        name, spec = spec if isinstance(spec, Keyed) else (name, spec)
-        while isinstance(spec, specs.FeatureList | specs.RepeatedFeature):
-            spec = spec.spec
-        if key in _stored_keys(name, spec):
-            return spec
-    return None
-
-
-def _if_optional(asked: Any, in_lists: bool) -> str:
-    if in_lists or isinstance(asked, specs.FixedLenSequenceFeature):
-        return "If it is optional, use allow_missing=True."
-    if isinstance(asked, specs.Encoded):
-        return f"If it is optional, use {specs.RepeatedFeature(asked)}, which may be empty."
-    if isinstance(asked, specs.FixedLenFeature):
-        return "If it is optional, use a default_value or VarLenFeature."
-    return ""
-
-
-def _advice_for_parts(asked: Any, present: list[Stored], payload: bytes) -> str:
-    """For a feature that is stored under several keys."""
-    keys = _stored_keys("", asked)
-    parts = {stored.key: stored for stored in present if stored.key in keys}
-    if len(keys) == 1:
-        return ""
-    stores = "The record stores " + ", ".join(f"{_amount(s)} in '{k}'" for k, s in parts.items())
-    whole = len(parts) == len(keys) and len({sum(s.counts) for s in parts.values()}) == 1
-    if isinstance(asked, specs.SparseFeature) and whole:
-        axes = [values_of(parts[key], payload) for key in asked.index_key]
-        if all(axis.dtype.kind == "i" and axis.min(initial=0) >= 0 for axis in axes):
-            needed = (int(axis.max(initial=-1)) + 1 for axis in axes)
-            size = tuple(map(max, asked.size, needed))
-            if size == asked.size:
-                return ""  # The parts agree, so the fault is in the values.
-            return f"{stores}: {dataclasses.replace(asked, size=size)} would fit."
-    return f"{stores}. To see the parts as they are, give each key a VarLenFeature."
-
-
-def _amount(stored: Stored) -> str:
-    low, high = min(stored.counts, default=0), max(stored.counts, default=0)
-    count = f"{low}" if low == high else f"{low} to {high}"
-    return f"{count} {stored.kind or 'untyped'} value{'' if count == '1' else 's'}"
-
-
-def _content(values: Any, asked: Any) -> specs.Encoded | None:
-    if isinstance(asked, specs.RawFeature):
-        sizes = set(map(len, values))
-        if all(size % asked.dtype.itemsize == 0 for size in sizes):
-            count = min(sizes) // asked.dtype.itemsize if len(sizes) == 1 else -1
-            return dataclasses.replace(asked, shape=(count,))
+def _content(values: Any, asked: specs.Feature) -> specs.Feature | None:
+    """A spec that reads each of these bytes values as an array."""
+    if refitted := asked._refitted(values):
+        return refitted
     found = set(map(recognise, values))
     if len(found) == 1:
         return found.pop()
@@ -97,13 +72,13 @@ def _content(values: Any, asked: Any) -> specs.Encoded | None:
     return kinds.pop()() if len(kinds) == 1 else None
 
 
-def _advice_for(stored: Stored, payload: bytes, asked: Any, misplaced: bool) -> str:
+def _advice_for(stored: Stored, payload: bytes, asked: specs.Feature, misplaced: bool) -> str:
     has_bytes = stored.kind == "bytes" and any(stored.counts)
     content = _content(values_of(stored, payload), asked) if has_bytes else None
-    spec = fitting_spec(stored.kind, set(stored.counts), content)
+    spec = fitting_spec(stored.dtype, set(stored.counts), content)
     if stored.in_lists:
-        where = f"It is a feature list of {len(stored.counts)} steps with {_amount(stored)} each"
+        where = f"It is a feature list of {len(stored.counts)} steps with {stored.amount} each"
         return f"{where}: {specs.FeatureList(spec)} would fit."
     where = "It is a context feature with" if misplaced else "The record stores"
-    varying = ", or VarLenFeature if counts vary" if isinstance(spec, specs.FixedLenFeature) else ""
-    return f"{where} {_amount(stored)}: {spec} would fit{varying}."
+    varying = ", or VarLenFeature if counts vary" if spec._is_required_array else ""
+    return f"{where} {stored.amount}: {spec} would fit{varying}."

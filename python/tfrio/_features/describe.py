@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import _core
 from .._errors import ParseError
 from . import images, specs
+from .plan import Plan
+from .specs.base import Stored
+
+__all__ = ["Stored", "absent_key", "describe", "fitting_spec", "recognise", "values_of"]
 
 _MOST_KEYS_LISTED = 20
-_DTYPES = {"bytes": bytes, "float": np.float32, "int64": np.int64, None: np.float32}
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG\r\n")
-
-
-class Stored(NamedTuple):
-    key: str
-    in_lists: bool
-    kind: str | None  # "bytes", "float" or "int64"
-    counts: list[int]  # One, or one a step.
-
-    @property
-    def dtype(self) -> Any:
-        return _DTYPES[self.kind]
 
 
 def describe(payload: Any) -> list[Stored]:
@@ -50,10 +42,8 @@ def absent_key(key: str, present: Iterable[str]) -> str:
 
 def values_of(stored: Stored, payload: Any) -> Any:
     """All the values of one key, flat."""
-    from .plan import AsStored, Plan
-
     try:
-        values = Plan({stored.key: AsStored(stored.in_lists)}).core.parse([payload], True)
+        values = Plan({stored.key: specs.AsStored(stored.in_lists)}).core.parse([payload], True)
     except _core.Fault as fault:
         raise ParseError(str(fault), key=stored.key) from None
     return values[stored.key].values if stored.in_lists else values[stored.key]
@@ -63,7 +53,8 @@ def recognise(value: bytes) -> specs.Encoded | None:
     """The spec of a bytes value that is a serialized tensor, or an image that Pillow can open."""
     with contextlib.suppress(_core.Fault, ModuleNotFoundError):
         if value.startswith(_IMAGE_STARTS):
-            return images.recognise(value)
+            shape = images.declared_shape(value)
+            return None if shape is None else specs.ImageFeature(shape)
         # Many messages would parse as a TensorProto, so ask for a dtype, a shape and then data.
         if value[:1] == b"\x08" and value[2:3] == b"\x12":
             tensor = _core.parse_tensor(value, None)
@@ -73,11 +64,11 @@ def recognise(value: bytes) -> specs.Encoded | None:
     return None
 
 
-def fitting_spec(kind: str | None, counts: set[int], content: specs.Encoded | None) -> Any:
+def fitting_spec(dtype: Any, counts: set[int], content: Any) -> Any:
     """The narrowest spec for lists of these lengths. `content` reads each of their values."""
     count = min(counts) if len(counts) == 1 else 0
     if content is not None:
         return content if count == 1 else specs.RepeatedFeature(content)
     if count:
-        return specs.FixedLenFeature([count] if count > 1 else [], _DTYPES[kind])
-    return specs.VarLenFeature(_DTYPES[kind])
+        return specs.FixedLenFeature([count] if count > 1 else [], dtype)
+    return specs.VarLenFeature(dtype)

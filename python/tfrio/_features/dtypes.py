@@ -13,7 +13,7 @@ from .._arrays import as_values
 from .._extras import require
 
 BYTES_TYPES = (bytes, str, memoryview)
-OBJECT = np.dtype(object)
+OBJECT, INT64 = np.dtype(object), np.dtype(np.int64)
 _MOST_ELEMENTS = 2**40
 Shape = tuple[int | None, ...]
 

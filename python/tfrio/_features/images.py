@@ -8,62 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Ragged, unchecked_ragged
-from .._errors import LimitError, ParseError, TFRecordError
+from .._errors import LimitError
 from .._extras import require
-from .dtypes import shape_allows
-from .specs import IMAGE_CHANNELS, ImageFeature
+from .forms import BadRow
 
+# Pillow's modes that have a uint8 for each channel.
+IMAGE_CHANNELS = {"L": 1, "LA": 2, "RGB": 3, "RGBA": 4, "CMYK": 4, "YCbCr": 3, "HSV": 3}
 _FORMATS = ("JPEG", "PNG")
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError)
 _MOST_PNG_CHANNELS = {"uint8": 4, "uint16": 1}
 _PLAIN_MODES = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "PA": "RGBA"}
 
 
-class BadImage(Exception):
-    """An image that cannot be read. The caller knows which record its `row` is."""
-
-    def __init__(self, kind: type[TFRecordError], message: str, key: str) -> None:
-        super().__init__(message)
-        self.kind, self.key, self.row = kind, key, 0
-
-    def at(self, path: str | None, record: int | None, offset: int | None) -> TFRecordError:
-        return self.kind(str(self), path=path, record=record, offset=offset, key=self.key)
-
-
-def decode(key: str, spec: ImageFeature, encoded: Any) -> Any:
-    """Replaces the bytes in a result of any form with their pixels."""
-    if isinstance(encoded, bytes):
-        return _decode_one(key, spec, encoded)
-    images = _decode_all(key, spec, encoded)
-    return list(images) if isinstance(images, np.ndarray) and images.dtype == object else images
-
-
-def _decode_all(key: str, spec: ImageFeature, encoded: Any) -> Any:
-    if isinstance(encoded, Ragged):
-        try:
-            return unchecked_ragged(_decode_all(key, spec, encoded.values), encoded.row_splits)
-        except BadImage as bad:
-            bad.row = int(np.searchsorted(encoded.row_splits, bad.row, "right")) - 1
-            raise
-    stacked = spec.shape is not None and None not in spec.shape
-    images = np.empty((0, *spec.shape), np.uint8) if stacked else np.empty(len(encoded), object)
-    for row, data in enumerate(encoded):
-        try:
-            pixels = _decode_one(key, spec, data)
-            if stacked and row == 0:
-                images = np.empty((len(encoded), *spec.shape), pixels.dtype)
-            if stacked and pixels.dtype != images.dtype:
-                message = f"an image of {pixels.dtype} follows one of {images.dtype}; give a mode"
-                raise BadImage(ParseError, message, key)
-        except BadImage as bad:
-            bad.row = row
-            raise
-        images[row] = pixels
-    return images
-
-
-def _decode_one(key: str, spec: ImageFeature, data: bytes) -> NDArray[Any]:
+def decode(data: bytes, mode: str | None) -> NDArray[Any]:
+    """`[H, W, C]`. Raises `BadRow`."""
     pillow = require("PIL.Image", "image")
     try:
         image = pillow.open(io.BytesIO(data), formats=_FORMATS)
@@ -72,7 +30,7 @@ def _decode_one(key: str, spec: ImageFeature, data: bytes) -> NDArray[Any]:
         image.load()
     except pillow.DecompressionBombError as error:
         message = f"the image is larger than PIL.Image.MAX_IMAGE_PIXELS allows: {error}"
-        raise BadImage(LimitError, message, key) from None
+        raise BadRow(message, kind=LimitError) from None
     except _DAMAGE as error:
         unknown = isinstance(error, pillow.UnidentifiedImageError)
         cause = f"they start with {data[:8]!r}" if unknown else error
@@ -80,16 +38,8 @@ def _decode_one(key: str, spec: ImageFeature, data: bytes) -> NDArray[Any]:
             f"the {len(data)} bytes are not a whole JPEG or PNG image: {cause}. "
             "tfrio.FixedLenFeature([], bytes) would read them as they are"
         )
-        raise BadImage(ParseError, message, key) from None
-    pixels = np.atleast_3d(_pixels(pillow, image, spec.mode))
-    if not shape_allows(spec.shape, pixels.shape):
-        message = (
-            f"found an image of shape {list(pixels.shape)} where {list(spec.shape)} was expected. "
-            f"{ImageFeature(pixels.shape, spec.mode)} would fit; leave out sizes that vary, and "
-            "give a mode to convert channels"
-        )
-        raise BadImage(ParseError, message, key)
-    return pixels
+        raise BadRow(message) from None
+    return np.atleast_3d(_pixels(pillow, image, mode))
 
 
 def _pixels(pillow: Any, image: Any, mode: str | None) -> NDArray[Any]:
@@ -109,20 +59,17 @@ def _plain_mode(image: Any) -> str:
     return str(_PLAIN_MODES.get(image.mode, image.mode))
 
 
-def recognise(data: bytes) -> ImageFeature | None:
-    """The spec that the image's header calls for."""
+def declared_shape(data: bytes) -> tuple[int, int, int] | None:
+    """The shape that the header gives, or `None` for what is no image."""
     pillow = require("PIL.Image", "image")
     try:
         image = pillow.open(io.BytesIO(data), formats=_FORMATS)
     except (*_DAMAGE, pillow.DecompressionBombError):
         return None
-    return ImageFeature((image.height, image.width, IMAGE_CHANNELS.get(_plain_mode(image), 1)))
+    return image.height, image.width, IMAGE_CHANNELS.get(_plain_mode(image), 1)
 
 
-def encode(spec: ImageFeature, image: Any) -> Any:
-    """Encoded bytes stay as they are; pixels become a PNG file."""
-    if isinstance(image, bytes | bytearray | memoryview):
-        return image
+def pixels_for_png(image: Any) -> NDArray[Any]:
     if getattr(image, "mode", None) in ("P", *_PLAIN_MODES):  # Its array is not its colours.
         image = image.convert(_plain_mode(image))
     pixels = np.asarray(image)
@@ -137,11 +84,10 @@ def encode(spec: ImageFeature, image: Any) -> Any:
             f"a PNG holds 1 to 4 channels of uint8, or one of uint16; got {channels} of "
             f"{pixels.dtype}. TensorFeature stores any array"
         )
-    converted = spec.shape and spec.mode and (*spec.shape[:2], None)
-    if not shape_allows(converted or spec.shape, pixels.shape):
-        raise ValueError(f"the spec has the shape {list(spec.shape)}, and got {list(pixels.shape)}")
-    if spec.mode in ("CMYK", "YCbCr", "HSV"):
-        raise ValueError(f"a PNG cannot hold {spec.mode} pixels; give encoded bytes")
+    return pixels
+
+
+def encode_png(pixels: NDArray[Any]) -> bytes:
     file, pillow = io.BytesIO(), require("PIL.Image", "image")
-    pillow.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file, "PNG")
+    pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
     return file.getvalue()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from .. import _core
 from .._faults import public_error
 from . import specs
+from .advice import explained
 from .dtypes import in_memory, list_dtype
-from .images import BadImage
-from .lowering import Encoder, tensor_bytes
-from .plan import Keyed, PaddedSteps, Plan, spec_for_keys
+from .forms import BadRow
+from .inference import spec_for_keys
+from .lowering import Encoder
+from .plan import Keyed, Plan
 
 Payload = bytes | bytearray | memoryview
 
@@ -22,30 +24,42 @@ _MOST_PLANS = 32
 _plans: dict[Any, tuple[Any, Plan]] = {}
 
 
-def _plan_for(features: Any, records: list[Any]) -> Plan:
-    if isinstance(features, list):
-        return Plan(spec_for_keys(features, records))
+def _cached_plan(given: Any, make: Callable[[Any], Plan] = Plan) -> Plan:
     # Specs are immutable, and the entry keeps them alive, so their ids stand for them.
-    ids = None if features is None else tuple((key, id(spec)) for key, spec in features.items())
+    ids = None if given is None else tuple((name, id(spec)) for name, spec in given.items())
     if (entry := _plans.get(ids)) is None:
         if len(_plans) >= _MOST_PLANS:
             _plans.clear()
-        entry = _plans[ids] = features, Plan(features)
+        entry = _plans[ids] = given, make(given)
     return entry[1]
 
 
-def _parse(records: Payload | Iterable[Payload], features: Any) -> dict[Any, Any]:
+def _sequence_plan(given: dict[tuple[bool, str], specs.Feature]) -> Plan:
+    """`given` names each spec by whether it is for a feature list, and by its key."""
+    features = {}
+    for (in_lists, key), spec in given.items():
+        read_by = (spec._as_steps() or specs.FeatureList(spec)) if in_lists else spec
+        features[in_lists, key] = Keyed(key, read_by)
+    return Plan(features)
+
+
+def _parse(
+    records: Payload | Iterable[Payload], features: Any, plan: Plan | None = None
+) -> dict[Any, Any]:
     single = isinstance(records, Payload)
     if isinstance(records, str):
         raise TypeError("a record is bytes, not str")
     payloads: list[Any] = [records] if single else list(records)
-    plan = _plan_for(features, payloads)
+    if isinstance(features, list):
+        features = spec_for_keys(features, payloads)
+        plan = Plan(features)
+    plan = plan or _cached_plan(features)
     try:
-        return plan.decode_images(plan.core.parse(payloads, single))
+        return plan.finish(plan.core.parse(payloads, single), single)
     except _core.Fault as fault:
-        raise public_error(fault, None, features) from None
-    except BadImage as bad:
-        raise bad.at(None, 0 if single else bad.row, None) from None
+        raise explained(fault, None, features) from None
+    except BadRow as bad:
+        raise bad.at(None, bad.row, None) from None
 
 
 def parse_example(
@@ -87,19 +101,16 @@ def parse_sequence_example(
     >>> lists["t"].tolist(), lengths["t"].tolist()
     ([[1, 2, 3]], [3])
     """
-    features = {}
-    for key, spec in specs.checked(dict(context_features or {})).items():
-        features[False, key] = Keyed(key, spec)
-    for key, spec in specs.checked(dict(sequence_features or {})).items():
-        if isinstance(spec, specs.FixedLenSequenceFeature):
-            spec = PaddedSteps(spec)
-        elif not isinstance(spec, specs.FeatureList):
-            spec = specs.FeatureList(spec)
-        features[True, key] = Keyed(key, spec)
+    given = {
+        (in_lists, key): spec
+        for in_lists, features in ((False, context_features), (True, sequence_features))
+        for key, spec in specs.checked(dict(features or {})).items()
+    }
+    plan = _cached_plan(given, _sequence_plan)
     context: dict[str, Any] = {}
     lists: dict[str, Any] = {}
     lengths = {}
-    for (in_lists, key), result in _parse(records, features).items():
+    for (in_lists, key), result in _parse(records, plan.features, plan).items():
         if isinstance(result, tuple):
             result, steps = result
             lengths[key] = steps.reshape(()) if isinstance(records, Payload) else steps
@@ -129,7 +140,7 @@ def serialize_tensor(array: Any) -> bytes:
     >>> tfrio.serialize_tensor(np.float32(1)).hex()
     '0801120022040000803f'
     """
-    return tensor_bytes(specs.TensorFeature(), array)
+    return specs.TensorFeature()._encode(array)
 
 
 def parse_tensor(data: Payload, dtype: Any = None) -> Any:

@@ -18,31 +18,15 @@ from typing import Any
 import numpy as np
 
 from .._extras import require
-from . import specs as _specs
+from . import specs
 
 _FORMAT = "tfrio-features"
 _VERSION = 1
 _BYTES_TYPES = {"bytes": bytes, "str": str, "memoryview": memoryview}
-_SPECS = (
-    "FeatureList",
-    "FixedLenFeature",
-    "FixedLenSequenceFeature",
-    "ImageFeature",
-    "RaggedFeature",
-    "RawFeature",
-    "RepeatedFeature",
-    "SparseFeature",
-    "TensorFeature",
-    "VarLenFeature",
-)
-_PARTITIONS = (
-    "RowLengths",
-    "RowLimits",
-    "RowSplits",
-    "RowStarts",
-    "UniformRowLength",
-    "ValueRowIds",
-)
+_SPECS = {kind.__name__: kind for kind in specs.PUBLIC}
+_PARTITIONS = {
+    name: kind for name, kind in sorted(vars(specs.RaggedFeature).items()) if isinstance(kind, type)
+}
 
 
 def save_features(features: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -101,18 +85,13 @@ def load_features(path: str | os.PathLike[str]) -> dict[str, Any]:
     return features
 
 
-def _class_named(name: str) -> Any:
-    return getattr(_specs.RaggedFeature if name in _PARTITIONS else _specs, name)
-
-
 def _check_specs(features: Mapping[str, Any]) -> None:
     if not isinstance(features, Mapping):
         raise TypeError(f"features must be a dict of specs, got {type(features).__name__}")
-    classes = tuple(map(_class_named, _SPECS))
     for key, spec in features.items():
         if not isinstance(key, str):
             raise TypeError(f"only str keys can be saved, got {key!r}")
-        if type(spec) not in classes:
+        if type(spec) not in _SPECS.values():
             raise TypeError(f"the spec of {key!r} must be one of tfrio's classes, got {spec!r}")
 
 
@@ -151,7 +130,7 @@ def _element_to_json(element: Any) -> Any:
     return element if math.isfinite(element) else str(element)
 
 
-def _spec_from_json(stored: Any, allowed: tuple[str, ...]) -> Any:
+def _spec_from_json(stored: Any, allowed: Mapping[str, Any]) -> Any:
     if not isinstance(stored, dict) or stored.get("type") not in allowed:
         raise ValueError(f'expected an object whose "type" is one of {", ".join(allowed)}')
     arguments = {name: value for name, value in stored.items() if name != "type"}
@@ -163,7 +142,7 @@ def _spec_from_json(stored: Any, allowed: tuple[str, ...]) -> Any:
         arguments["spec"] = _spec_from_json(stored["spec"], _SPECS)
     if "partitions" in arguments:
         arguments["partitions"] = [_spec_from_json(p, _PARTITIONS) for p in stored["partitions"]]
-    return _class_named(stored["type"])(**arguments)
+    return allowed[stored["type"]](**arguments)
 
 
 def _dtype_from_json(name: Any) -> Any:

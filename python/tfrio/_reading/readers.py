@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._arrays import Int64s
 from .._features import specs
-from .._features.images import BadImage
+from .._features.forms import BadRow
 from .._features.plan import Plan
 from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
@@ -169,26 +169,26 @@ class ExampleReader(Reader[Example, Example]):
         plan, row = self._plan(), 0
         while row < len(job):
             examples = job.examples(plan.core, row, self._views)
-            if not plan.images:
+            if not plan.finishes:
                 yield examples
-            for offset, example in enumerate(examples if plan.images else ()):
-                yield [self._with_images(job, dict(example), row + offset)]
+            for offset, example in enumerate(examples if plan.finishes else ()):
+                yield [self._finished(job, dict(example), row + offset)]
             row += len(examples)
 
     def _batch(self, job: _core.Job) -> Example:
         plan = self._plan()
         batch = job.take_batch(plan.core)
-        return self._with_images(job, batch, None) if plan.images else batch
+        return self._finished(job, batch, None) if plan.finishes else batch
 
     def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Example]:
-        if threads > 1 and self._plan().images and all(s.repeatable for s in self._files.sources):
+        if threads > 1 and self._plan().is_slow and all(s.repeatable for s in self._files.sources):
             return ReadAhead(jobs, self._batch, threads=threads, depth=threads + 1)
         return map(self._batch, jobs)
 
-    def _with_images(self, job: _core.Job, columns: Example, row: int | None) -> Example:
+    def _finished(self, job: _core.Job, columns: Example, row: int | None) -> Example:
         try:
-            return self._plan().decode_images(columns)
-        except BadImage as bad:
+            return self._plan().finish(columns, single=row is not None)
+        except BadRow as bad:
             file, record, offset = job.place(bad.row if row is None else row)
             raise bad.at(self._files.sources[file].name, record, offset) from None
 

@@ -7,8 +7,9 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import Any
 
-from .._errors import ParseError, TFRecordError
-from .._features.plan import AsStored, spec_for_keys
+from .._errors import TFRecordError
+from .._features.inference import spec_for_keys
+from .._features.specs import AsStored
 from .._storage.files import Files
 from .streaming import read_jobs
 
@@ -38,9 +39,5 @@ def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
     """The spec that a list of keys stands for."""
     if not all(source.repeatable for source in files.sources):
         return dict.fromkeys(keys, AsStored())
-    try:
-        with closing(first_payloads(files, _KEY_SAMPLE_RECORDS)) as payloads:
-            return spec_for_keys(keys, payloads)
-    except ParseError as error:
-        message = str(error).rpartition(" [key ")[0]
-        raise ParseError(message, path=files.sources[0].name, key=error.key) from None
+    with closing(first_payloads(files, _KEY_SAMPLE_RECORDS)) as payloads:
+        return spec_for_keys(keys, payloads, files.sources[0].name)

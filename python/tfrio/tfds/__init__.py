@@ -11,7 +11,7 @@ from typing import Any
 from .. import _core
 from .._datasets.part import Part
 from .._errors import FileChangedError, TFRecordError
-from .._features.images import BadImage
+from .._features.forms import BadRow
 from .._reading.readers import Example, ExampleReader
 from .._records.jobs import Jobs
 from .._threads import ReadAhead
@@ -106,7 +106,7 @@ class DatasetReader(ExampleReader):
     def _nested(self, job: _core.Job, flat: Example, row: int | None) -> Example:
         try:
             return self._tree.nest(flat, is_batch=row is None)
-        except BadImage as bad:
+        except BadRow as bad:
             file, record, offset = job.place(bad.row if row is None else row)
             raise bad.at(self._files.sources[file].name, record, offset) from None
 

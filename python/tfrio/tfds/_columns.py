@@ -13,7 +13,7 @@ from .._arrays import Ragged, splits_of, unchecked_ragged
 from .._extras import require
 from .._features import specs
 from .._features.dtypes import any_dtype, is_float
-from .._features.images import BadImage
+from .._features.forms import BadRow
 from . import _items as items
 from ._items import BadItem
 from ._schema import Field, Shape
@@ -140,7 +140,7 @@ class _Encoded(_Finished):
         shapes = self._shapes(batch, levels, len(values))
         try:
             values = self._decode(values, shapes)
-        except BadImage as bad:
+        except BadRow as bad:
             bad.row = _outer_row(bad.row, levels)
             raise
         if depth == 1 and (length := self.field.lengths[0]) is not None:
@@ -215,7 +215,7 @@ def _each(function: Callable[..., Any], *columns: Any) -> list[Any]:
     try:
         for row in zip(*columns, strict=True):
             results.append(function(*row))
-    except BadImage as bad:
+    except BadRow as bad:
         bad.row = len(results)
         raise
     return results
@@ -238,7 +238,7 @@ class Tree:
         self.is_slow = any(isinstance(column, _Encoded) for column in columns)
 
     def nest(self, flat: Columns, is_batch: bool) -> dict[str, Any]:
-        """Raises `BadImage`."""
+        """Raises `BadRow`."""
         root: dict[str, Any] = {}
         first_steps: dict[str, tuple[str, Any]] = {}
         for column in self._columns:
@@ -248,7 +248,7 @@ class Tree:
                 if field.steps is not None and field.lengths[0] is None:
                     other, theirs = first_steps.setdefault(field.steps, (column.key, value))
                     _require_same_steps(value, theirs, other, is_batch)
-            except BadImage as bad:
+            except BadRow as bad:
                 bad.key = column.key
                 raise
             node = root

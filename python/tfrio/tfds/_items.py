@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import LimitError, ParseError, TFRecordError
+from .._errors import LimitError
 from .._extras import require
-from .._features import images
 from .._features.dtypes import shape_allows
+from .._features.forms import BadRow
 from .._features.specs import ImageFeature
 from ._schema import Shape
 
@@ -27,12 +27,7 @@ _UNPACKERS = {
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # Offsets in a file.
 
 
-class BadItem(images.BadImage):
-    """Like a bad image, it learns its `row` and `key` on the way out."""
-
-    def __init__(self, message: str, row: int = 0, kind: type[TFRecordError] = ParseError) -> None:
-        super().__init__(kind, message, "")
-        self.row = row
+BadItem = BadRow
 
 
 def shaped(values: NDArray[Any], shape: Shape) -> NDArray[Any]:
@@ -78,7 +73,7 @@ def deep_image(data: bytes, shape: Shape) -> NDArray[np.uint16]:
     """An image with 16 bits a sample. One of 8 bits is scaled up, as TensorFlow does."""
     is_deep = data.startswith(b"\x89PNG") and data[_PNG_DEPTH:_PNG_COLOUR_TYPE] == b"\x10"
     spec = ImageFeature((*shape[:2], None), None if is_deep else MODES[shape[2]])
-    pixels: NDArray[Any] = images.decode("", spec, data)  # This also checks the file.
+    pixels: NDArray[Any] = spec._decode_one(data)  # This also checks the file.
     if not is_deep:
         return pixels.astype(np.uint16) * np.uint16(257)
     if data[_PNG_COLOUR_TYPE] in _UNPACKERS:

@@ -1,0 +1,90 @@
+"""What specs tell the core, to read and to write, and what they raise once it is done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._arrays import Int64s, Ragged, unchecked_ragged
+from .._errors import ParseError, TFRecordError
+from .dtypes import INT64, in_memory, is_bytes
+
+ANY_SIZE = -1
+
+
+class Field(NamedTuple):
+    """See `Field` in cpp/example/plan.h."""
+
+    key: str
+    dtype: np.dtype[Any] | None
+    size: int = ANY_SIZE
+    required: bool = False
+    fill: Sequence[bytes] = ()
+    text: bool = False
+    in_lists: bool = False
+
+
+class Described(NamedTuple):
+    """See `Feature` in cpp/example/plan.h."""
+
+    form: str
+    fields: Sequence[Field]
+    bytes_as: str = "bytes"
+    shape: Sequence[int] | None = None
+    partitions: Sequence[tuple[str, int]] = ()
+    already_sorted: bool = False
+    pad_steps: bool = False
+    dtype: np.dtype[Any] | None = None
+    swap_size: int = 0
+    divisor: float = 0.0
+
+    def in_lists(self, required: bool) -> Described:
+        """The same, at each step of a feature list."""
+        fields = [field._replace(in_lists=True, required=required) for field in self.fields]
+        return self._replace(fields=fields)
+
+
+def of_list(form: str, key: str, dtype: Any, *others: str, **field: Any) -> Described:
+    """A feature whose values are one stored list, and whose `others` are int64 lists."""
+    values = Field(key, in_memory(dtype), text=dtype is str, **field)
+    bytes_as = dtype.__name__ if is_bytes(dtype) else "bytes"
+    return Described(form, [values, *(Field(other, INT64) for other in others)], bytes_as)
+
+
+class Lowered(NamedTuple):
+    """See `SourceColumn` in cpp/example/encoder.h."""
+
+    key: str
+    rule: _core.Rule | None
+    values: Any  # Flat if there are `splits`; else an array or a list, with a row an item.
+    splits: Int64s | None = None
+    present: Any = None
+    steps: Int64s | None = None
+
+
+class BadRow(Exception):
+    """A value that cannot be finished. It learns its `row` of the batch and its `key` on the way
+    out, and the caller knows which record that row is."""
+
+    def __init__(
+        self, message: str, row: int = 0, kind: type[TFRecordError] = ParseError, key: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.row, self.kind, self.key = row, kind, key
+
+    def at(self, path: str | None, record: int | None, offset: int | None) -> TFRecordError:
+        return self.kind(str(self), path=path, record=record, offset=offset, key=self.key)
+
+
+def within(column: Any, change: Callable[[Any], Any]) -> Any:
+    """Changes the values beneath every ragged level. A `BadRow` gets the outermost one's row."""
+    if not isinstance(column, Ragged):
+        return change(column)
+    try:
+        return unchecked_ragged(within(column.values, change), column.row_splits, column._present)
+    except BadRow as bad:
+        bad.row = int(np.searchsorted(column.row_splits, bad.row, "right")) - 1
+        raise

@@ -1,0 +1,71 @@
+"""Feature specs: what a record holds, for reading and for writing.
+
+Pickles name the classes by this module, so each stays importable from here.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .base import Feature as Feature
+from .base import Spec, check_key
+from .encoded import Encoded as Encoded
+from .encoded import RawFeature as RawFeature
+from .encoded import RepeatedFeature as RepeatedFeature
+from .encoded import TensorFeature as TensorFeature
+from .image import ImageFeature as ImageFeature
+from .lists import FixedLenFeature as FixedLenFeature
+from .lists import FixedLenSequenceFeature as FixedLenSequenceFeature
+from .lists import VarLenFeature as VarLenFeature
+from .nested import RaggedFeature as RaggedFeature
+from .nested import SparseFeature as SparseFeature
+from .steps import AsStored as AsStored
+from .steps import FeatureList as FeatureList
+
+# The kinds that a file of specs may name.
+PUBLIC = (
+    FeatureList,
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    ImageFeature,
+    RaggedFeature,
+    RawFeature,
+    RepeatedFeature,
+    SparseFeature,
+    TensorFeature,
+    VarLenFeature,
+)
+
+Features = Mapping[str, Any] | Sequence[str] | None
+
+
+class InferredFeatures(dict[str, Any]):
+    """A dict of specs that prints as Python, and lets an error say that it came from a sample."""
+
+    _sampled: int = 0
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n    {key!r}: {spec!r}," for key, spec in self.items())
+        return f"{{{lines}\n}}" if lines else "{}"
+
+
+def checked(features: Features) -> Any:
+    """A copy of a `features` argument: a dict of specs, a list of keys, or `None`."""
+    if features is None:
+        return None
+    if isinstance(features, str | bytes | Spec):
+        raise TypeError(f"features must be a dict of specs or a list of keys, got {features!r}")
+    keys = list(dict.fromkeys(features))
+    for key in keys:
+        check_key(key)
+    if not isinstance(features, Mapping):
+        return keys
+    for key, spec in features.items():
+        if not isinstance(spec, Feature):
+            raise TypeError(
+                f"the spec of '{key}' must be one of tfrio's, such as tfrio.FixedLenFeature; "
+                f"got {spec!r} from {type(spec).__module__}"
+            )
+    return copy.copy(features) if isinstance(features, InferredFeatures) else dict(features)

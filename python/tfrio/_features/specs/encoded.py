@@ -1,0 +1,282 @@
+"""Features that hold a whole array in each bytes value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ... import _core
+from ..._arrays import Ragged, as_values, is_byte_string
+from ..columns import unnest
+from ..dtypes import (
+    OBJECT,
+    any_dtype,
+    cast,
+    in_memory,
+    is_bytes,
+    list_dtype,
+    shape_allows,
+    shape_of,
+)
+from ..forms import Described, Field, Lowered, of_list, within
+from .base import Feature
+
+
+class Encoded(Feature):
+    shape: Any
+
+    _is_encoded = True
+
+    def _describe_many(self, key: str) -> Described:
+        """The same for a list of any number of values."""
+        return self._describe(key)._replace(fields=[Field(key, OBJECT)])
+
+    def _lower(self, key: str, column: Any) -> list[Lowered]:
+        return [Lowered(key, _core.Rule(OBJECT, optional=False), self._encode_each(column))]
+
+    def _encode_each(self, column: Any) -> Any:
+        """One bytes value for each row."""
+        if any(row is None for row in column):
+            raise ValueError("there is no value, and the spec needs one")
+        return [self._encode(row) for row in column]
+
+    def _encode(self, value: Any) -> Any:
+        raise NotImplementedError
+
+    def _widened(self, other: Any) -> Encoded:
+        """The narrowest spec that reads what this and `other`, of the same kind, do."""
+        return self if self == other else type(self)()
+
+    @property
+    def _fixed_shape(self) -> tuple[int, ...] | None:
+        is_known = self.shape is not None and not {None, -1} & {*self.shape}
+        return tuple(self.shape) if is_known else None
+
+    def _optional(self) -> Feature:
+        return RepeatedFeature(self)
+
+    def _if_optional(self) -> str:
+        return f"If it is optional, use {self._optional()}, which may be empty."
+
+
+class Compressed(Encoded):
+    """The core hands over the bytes, and `_decode` has a library work on them."""
+
+    _finishes = _is_slow = True
+
+    def _describe(self, key: str) -> Described:
+        return of_list("fixed", key, bytes, size=1, required=True)._replace(shape=())
+
+    def _describe_many(self, key: str) -> Described:
+        return of_list("ragged", key, bytes)
+
+    def _finish(self, column: Any, single: bool) -> Any:
+        if isinstance(column, bytes):
+            return self._decode_one(column)
+        arrays = within(column, self._decode)
+        return list(arrays) if isinstance(arrays, np.ndarray) and arrays.dtype == object else arrays
+
+    def _decode(self, values: Sequence[bytes]) -> Any:
+        """A column of the arrays: stacked, a `Ragged`, or objects. Raises `BadRow`."""
+        raise NotImplementedError
+
+    def _decode_one(self, value: bytes) -> Any:
+        return self._decode([value])[0]
+
+
+class _Packed(Encoded):
+    """The core decodes the arrays, and encodes all rows of one array at once."""
+
+    dtype: Any
+
+    @property
+    def _dtype(self) -> Any:
+        return self.dtype
+
+    def _encode_each(self, column: Any) -> Any:
+        if isinstance(column, _core.PackedBytes):
+            raise TypeError("expected arrays, and got bytes")
+        return (
+            self._pack(column) if isinstance(column, np.ndarray) else super()._encode_each(column)
+        )
+
+    def _encode_array(self, value: Any, dtype: Any) -> bytes:
+        if isinstance(value, Ragged):  # A raw feature whose unknown axis is not its first.
+            dense = value.to_dense()
+            if dense.size != value.to_sparse().values.size:
+                raise ValueError("its rows are uneven")
+            value = dense
+        array = as_values(value) if dtype is None else cast(value, dtype)
+        return self._pack(array[None]).data.tobytes()
+
+    def _pack(self, rows: Any) -> _core.PackedBytes:
+        raise NotImplementedError
+
+    def _misfit(self, shape: tuple[int, ...]) -> ValueError:
+        return ValueError(f"the spec has the shape {list(self.shape)}, and got {list(shape)}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TensorFeature(_Packed):
+    """An array of any dtype and shape, stored whole as a serialized TensorProto.
+
+    A given `dtype` or `shape` is checked. A batch is stacked if `shape` is known, else a list.
+
+    >>> spec = {"t": tfrio.TensorFeature(np.float64, [2, 2])}
+    >>> tfrio.parse_example(tfrio.serialize_example({"t": np.eye(2) / 3}, spec), spec)["t"].dtype
+    dtype('float64')
+    """
+
+    dtype: Any = None
+    shape: Any = None
+
+    _has_open_dtype = True
+
+    def __post_init__(self) -> None:
+        if self.dtype is not None:
+            self._set(dtype=list_dtype(self.dtype, complex_too=True))
+        if self.shape is not None:
+            self._set(shape=shape_of(self.shape, unknown=True))
+
+    def _describe(self, key: str) -> Described:
+        dtype, shape = self.dtype, self.shape
+        return Described(
+            "tensor",
+            [Field(key, OBJECT, 1, required=True)],
+            dtype.__name__ if is_bytes(dtype) else "bytes",
+            shape=None if shape is None else [-1 if size is None else size for size in shape],
+            dtype=None if dtype is None else in_memory(dtype),
+        )
+
+    def _encode(self, value: Any) -> bytes:
+        return self._encode_array(value, self.dtype)
+
+    def _pack(self, rows: Any) -> _core.PackedBytes:
+        if not shape_allows(self.shape, rows.shape[1:]):
+            raise self._misfit(rows.shape[1:])
+        rows = rows if self.dtype is None else cast(rows, self.dtype)
+        native = rows.dtype if rows.dtype.isnative else rows.dtype.newbyteorder("=")
+        return _core.serialize_tensors(np.ascontiguousarray(rows, native))
+
+    def _widened(self, other: Any) -> Encoded:
+        if self.dtype is None or self.dtype != other.dtype:
+            return TensorFeature()
+        return self if self == other else TensorFeature(self.dtype)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RawFeature(_Packed):
+    """An array stored as its bytes. `dtype` gives their byte order; one size may be -1.
+
+    With `divisor` the values are fixed point: they read as float32 `stored / divisor`.
+
+    >>> spec = {"x": tfrio.RawFeature(np.int16, divisor=100)}
+    >>> record = tfrio.serialize_example({"x": [0.25, -1.504]}, spec)
+    >>> tfrio.parse_example(record, spec)["x"].tolist()
+    [0.25, -1.5]
+    """
+
+    dtype: Any
+    shape: Any = (-1,)
+    divisor: float | None = None
+
+    def __post_init__(self) -> None:
+        dtype, shape = any_dtype(self.dtype), shape_of(self.shape, unknown=True)
+        if is_bytes(dtype) or dtype.hasobject or dtype.subdtype or not dtype.itemsize:
+            raise TypeError(f"RawFeature needs elements of one size, such as np.uint8, not {dtype}")
+        if shape.count(None) > 1 or (None in shape and 0 in shape):
+            raise ValueError(
+                f"the byte count cannot tell the shape {list(shape)}; use TensorFeature"
+            )
+        self._set(dtype=dtype, shape=tuple(-1 if size is None else size for size in shape))
+        if self.divisor is None:
+            return
+        if dtype.kind not in "iu" and dtype.name not in ("float32", "float64"):
+            raise TypeError(f"a divisor needs integers, float32 or float64, got {dtype}")
+        if not math.isfinite(self.divisor) or self.divisor == 0:
+            raise ValueError(f"the divisor must be finite and not zero, got {self.divisor}")
+        self._set(divisor=float(self.divisor))
+
+    def _describe(self, key: str) -> Described:
+        dtype = self.dtype
+        swapped = not dtype.isnative and not dtype.names
+        return Described(
+            "raw",
+            [Field(key, OBJECT, 1, required=True)],
+            shape=self.shape,
+            dtype=dtype.newbyteorder("=") if swapped else dtype,
+            swap_size=dtype.itemsize // (2 if dtype.kind == "c" else 1) if swapped else 0,
+            divisor=self.divisor or 0.0,
+        )
+
+    def _encode(self, value: Any) -> bytes:
+        if is_byte_string(value):  # Stored as they are.
+            return replace(self, divisor=None)._encode(np.frombuffer(value, self.dtype))
+        return self._encode_array(value, None if self.divisor else self.dtype)
+
+    def _pack(self, rows: Any) -> _core.PackedBytes:
+        shape = rows.shape[1:]
+        unit, count = abs(math.prod(self.shape)), math.prod(shape)
+        flat_fits = count % unit == 0 if -1 in self.shape else count == unit
+        if not (shape_allows(self.shape, shape) or (flat_fits and len(shape) <= 1)):
+            raise self._misfit(shape)
+        if self.divisor:
+            floats = cast(rows, np.dtype(np.float64))
+            rows = _core.to_fixed_point(floats, self.divisor, self.dtype.newbyteorder("="))
+        data = np.ascontiguousarray(cast(rows, self.dtype)).reshape(-1).view(np.uint8)
+        return _core.PackedBytes(data, np.arange(len(rows) + 1) * count * self.dtype.itemsize)
+
+    def _refitted(self, values: Sequence[bytes]) -> Feature | None:
+        sizes = set(map(len, values))
+        if any(size % self.dtype.itemsize for size in sizes):
+            return None
+        return replace(self, shape=[min(sizes) // self.dtype.itemsize if len(sizes) == 1 else -1])
+
+
+class Wrapper(Feature):
+    """Any number of `spec` in a record."""
+
+    spec: Any
+
+    @property
+    def _item(self) -> Feature:
+        item: Feature = self.spec._item
+        return item
+
+    def _finish(self, column: Any, single: bool) -> Any:
+        return self.spec._finish(column, single)
+
+    @property
+    def _splits_exactly(self) -> bool:
+        """A record's list of arrays is no list in a batch."""
+        return not self.spec._has_open_dtype and self.spec is self._item
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RepeatedFeature(Wrapper):
+    """A bytes list whose every value is a tensor, raw array or image: `[T, ...]`, or a `Ragged`.
+
+    >>> spec = {"frames": tfrio.RepeatedFeature(tfrio.RawFeature(np.uint8, [2, 2]))}
+    >>> record = tfrio.serialize_example({"frames": np.zeros((5, 2, 2), np.uint8)}, spec)
+    >>> tfrio.parse_example(record, spec)["frames"].shape
+    (5, 2, 2)
+    """
+
+    spec: Encoded
+
+    _may_be_absent = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.spec, Encoded):
+            raise TypeError(f"only a tensor, raw or image feature can repeat, got {self.spec!r}")
+
+    def _describe(self, key: str) -> Described:
+        return self.spec._describe_many(key)
+
+    def _lower(self, key: str, column: Any) -> list[Lowered]:
+        items, splits, present = unnest(column, True)
+        return [Lowered(key, _core.Rule(OBJECT), self.spec._encode_each(items), splits, present)]
