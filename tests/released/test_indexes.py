@@ -1,16 +1,18 @@
 """Indexes saved by a release must open in every later one. Never change these fixtures."""
 
+import gzip
 import shutil
 from pathlib import Path
 
 import pytest
 
 import tfrio
+from released import cases
 from support import frames
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "index-v1"
+VERSION_1 = cases.FIXTURES / "index-v1"
 RECORDS = 4200  # More than one block of a table, and more bytes than are sampled.
 
 
@@ -55,3 +57,24 @@ def test_version_1_is_reproduced_byte_for_byte():
     )
     assert len(released) == 2
     assert saved == released
+
+
+KEYED = ["keyed.tfrecord", "keyed.tfrecord.gz"]
+
+
+@pytest.mark.parametrize("path", KEYED)
+@pytest.mark.parametrize("index", ["binary/{}.index", "text/{}.idx"])
+def test_both_forms_open_for_raw_and_gzip_files(path, index):
+    payloads = frames.unframe(gzip.decompress(Path(KEYED[1]).read_bytes()))
+    index = index.format(path)
+    assert tfrio.Index.load(index).offsets.tolist() == frames.offsets(payloads)[:-1]
+    assert tfrio.RecordReader(path, index=index).read([19, 3]) == [payloads[19], payloads[3]]
+
+
+@pytest.mark.parametrize("path", KEYED)
+def test_key_tables_of_each_kind_are_fresh_and_find_their_records(path):
+    for key in cases.KEYS:
+        assert tfrio.write_indexes(path, key=key, directory="binary")[0].status == "fresh"
+    reader = tfrio.ExampleReader(path, index="binary")
+    found = {key: reader.find(key, value).tolist() for key, value in cases.KEYS.items()}
+    assert found == {"id": [5], "score": [3, 7, 11, 15, 19], "name": [2, 9, 16]}
