@@ -23,6 +23,10 @@ def validity(present: NDArray[np.bool_] | None) -> pa.Buffer | None:
     return None if present is None or b"\0" not in present.tobytes() else bitmap(present)
 
 
+def offsets_of(texts: pa.StringArray) -> NDArray[np.int32]:
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
 @functools.cache
 def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
     if dtype.kind not in "iuf":

@@ -2,45 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from .. import _core
 from .._wording import counted
-from ..arrow._buffers import to_arrow
 from ._blocks import Block
 from ._layout import Layout
 from ._options import WHITESPACE, fault, shown
 from ._rows import Row
-
-
-def offsets_of(cells: pa.StringArray) -> npt.NDArray[np.int32]:
-    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
-
-
-def filled(cells: pa.StringArray) -> npt.NDArray[np.bool_]:
-    offsets = offsets_of(cells)
-    return offsets[1:] > offsets[:-1]
+from ._typing import without
 
 
 def split(block: Block, layout: Layout) -> list[pa.StringArray]:
-    """Blank lines, comments and rows of empty cells are left out."""
+    """An empty cell is null. Blank lines, comments and rows of empty cells are left out."""
     columns = _split_at_once(block, layout)
     if columns is None:
-        cells = [row.cells for row in data_rows(block, layout)]
-        return [pa.array([row[i] for row in cells], pa.string()) for i in range(layout.width)]
-    has_value = np.zeros(len(columns[0]), bool)
-    for column in columns:
-        has_value |= filled(column)
-        if has_value.all():
-            return columns
-    return [column.filter(to_arrow(has_value)) for column in columns]
+        rows = [row.cells for row in data_rows(block, layout)]
+        return [pa.array([r[i] or None for r in rows], pa.string()) for i in range(layout.width)]
+    if all(column.null_count for column in columns):
+        has_value = functools.reduce(pc.or_, (column.is_valid() for column in columns))
+        return [column.filter(has_value) for column in columns]
+    return columns
 
 
 def data_rows(block: Block, layout: Layout) -> Iterator[Row]:
@@ -72,7 +61,7 @@ def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
             return None
     elif splitter.marks_in(data):
         data = _without_comments(block, layout)
-    tidy = _core.single_spaced(data) if splitter.delimiter == WHITESPACE else data
+    tidy = _single_spaced(data) if splitter.delimiter == WHITESPACE else data
     names = [str(i) for i in range(layout.width)]
     try:
         table = pyarrow.csv.read_csv(
@@ -84,7 +73,10 @@ def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
                 newlines_in_values=has_quotes,
             ),
             pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
             ),
         )
     except pa.ArrowInvalid:
@@ -92,11 +84,21 @@ def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
     columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
     if splitter.delimiter == WHITESPACE or not any(p in data for p in splitter.padding.encode()):
         return columns
-    from pyarrow.compute import ascii_trim
+    trimmed = [pc.ascii_trim(column, splitter.padding) for column in columns]
+    if has_quotes and trimmed != columns:
+        return None  # Arrow does not say which cells were quoted, and those keep their spaces.
+    return [without(column, [""]) for column in trimmed]
 
-    trimmed = [ascii_trim(column, splitter.padding) for column in columns]
-    # Arrow does not say which cells were quoted, and those keep their spaces.
-    return None if has_quotes and trimmed != columns else trimmed
+
+def _single_spaced(data: bytes) -> bytes:
+    """With one space in place of each run of spaces and tabs, and none at the ends of a line."""
+    values = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    for side in (1, -1):  # The last byte, a line end, also stands in for the one before the first.
+        is_space = values == ord(" ")
+        is_gap = is_space | (values == ord("\n")) | (values == ord("\r"))
+        if (is_spare := is_space & np.roll(is_gap, side)).any():
+            values = values[~is_spare]
+    return values.tobytes()
 
 
 def _without_comments(block: Block, layout: Layout) -> bytes:

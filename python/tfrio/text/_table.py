@@ -18,10 +18,9 @@ from .._storage.sources import Source
 from .._threads import ReadAhead, thread_count
 from . import _cells as cells
 from ._blocks import Block, blocks
-from ._columns import plain_columns, typed
-from ._kinds import ARROW_TYPES, BadCell, Kind, Typed
 from ._layout import Layout
 from ._options import Options, fault, shown
+from ._typing import ARROW_TYPES, BadCell, Kind, Typed, find_decimal, typed
 
 _TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
@@ -136,23 +135,11 @@ class Table:
 
     def _decode(self, part: tuple[_File, Block]) -> _Decoded:
         file, block = part
-        kinds, decimal = self._kinds, file.decimal
-        columns = plain_columns(block, file.layout, kinds, decimal or ".")
-        if columns is None:
-            columns, decimal = self._split_and_type(block, file.layout, kinds, decimal)
-        if decimal is None and any(c.kind == Kind.FLOAT for c in columns.values()):
-            decimal = "." if b"." in block.data else None
-        return _Decoded(file, block, columns, decimal)
-
-    def _split_and_type(
-        self, block: Block, layout: Layout, kinds: dict[str, Kind], decimal: str | None
-    ) -> tuple[dict[str, Typed], str | None]:
+        kinds, decimal, layout = self._kinds, file.decimal, file.layout
         named = zip(layout.names, cells.split(block, layout), strict=True)
         strings = {name: column for name, column in named if name in kinds}
         delimiter = layout.splitter.delimiter
         if decimal is None and delimiter != "," and b"," in block.data:
-            from ._matching import find_decimal
-
             numeric = [column for name, column in strings.items() if kinds[name] != Kind.TEXT]
             decimal = find_decimal(numeric, delimiter)
         columns = {}
@@ -160,10 +147,13 @@ class Table:
             try:
                 columns[name] = typed(column, name, kinds[name], decimal or ".", self._options)
             except BadCell as bad:
-                line = cells.line_of(bad.row, block, layout)
+                row, problem = bad.args
+                line = cells.line_of(row, block, layout)
                 hint = f" (to drop the line, {self._options.spell('skip_lines', [line])})"
-                raise fault(layout.path, line, bad.problem + hint, name) from None
-        return columns, decimal
+                raise fault(layout.path, line, problem + hint, name) from None
+        if decimal is None and any(c.kind == Kind.FLOAT for c in columns.values()):
+            decimal = "." if b"." in block.data else None
+        return _Decoded(file, block, columns, decimal)
 
     def _widen(self, part: _Decoded) -> bool:
         """Whether `part` does not fit the types so far."""

@@ -1,4 +1,4 @@
-"""The core reads plain numbers. It must agree with Python, and with the way of all other cells."""
+"""Arrow reads plain numbers. It must agree with Python, and with the way of all other cells."""
 
 import io
 import random
@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import tfrio
-from tfrio import _core
 from tfrio._storage import sources
 from tfrio.text import _blocks as blocks
-from tfrio.text import read_table
+from tfrio.text import _typing, read_table
 
 ODD_CELLS = [
     *["", " 1", "1 ", "NA", "x", "-", "+", ".", "-.", "1.2.3", "1..2", "1e", "1e+", "--1", "1-"],
@@ -38,7 +37,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(sources, "PIECE_BYTES", 1000)
 
 
-@pytest.mark.parametrize("label", ["", "label"], ids=["by rows", "by columns"])
+@pytest.mark.parametrize("label", ["", "label"], ids=["only numbers", "with text"])
 @pytest.mark.parametrize(("gap", "mark"), [(",", "."), (";", ","), ("\t", "."), ("  ", ".")])
 def test_values_are_those_that_python_reads(gap, mark, label):
     rng = random.Random(0)
@@ -67,14 +66,13 @@ def test_an_odd_line_gets_what_patterns_give_it(gap, monkeypatch):
     cases = [(f"{start}{line}\n2.5{gap}3\n", {"defaults": 0}) for line in odd_lines]
     cases.append((f"{start}-1{gap}2\n", {"comment": "-"}))
     quick = [outcome(*case) for case in cases]
-    for name in "read_rows", "read_integers", "read_floats":
-        monkeypatch.setattr(_core, name, lambda *_: None)
+    monkeypatch.setattr(_typing, "_plain_numbers", lambda *_: None)
     for case, got in zip(cases, quick, strict=True):
         assert got == outcome(*case), case[0][len(start) :]
 
 
 def test_rows_with_a_skipped_column():
-    x, n = _core.read_rows(b"1.5,any text,-2\n\n2,more,3\r\n", ",", ".", "f-i")
+    x, _, n = read_table(io.BytesIO(b"1.5,any text,-2\n\n2,more,3\r\n")).values()
     assert (x.tolist(), n.tolist()) == ([1.5, 2], [-2, 3])
 
 

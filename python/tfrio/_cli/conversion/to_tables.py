@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ..._errors import ParseError
 from ..._storage.sources import Source
 from ..._wording import counted
-from ...text._cells import offsets_of
+from ...arrow._buffers import offsets_of
 from .columns import Cells, column_batches, fitting_features, plan_columns
 from .request import Request
 

@@ -1,30 +1,60 @@
-"""Types a column by matching patterns against its cells, for all that is not a plain number."""
+"""Turns a column of strings into the narrowest kind that changes none of its values."""
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..arrow._buffers import offsets_of
 from . import _spellings as spellings
-from ._kinds import ARROW_TYPES, BadCell, Kind, Typed
 from ._options import Options, shown
 
 
-def typed_by_patterns(
-    cells: pa.Array, name: str, kind: Kind, decimal: str, options: Options
-) -> Typed:
+class Kind(enum.IntEnum):
+    """A column only ever moves down this list."""
+
+    EMPTY = 0
+    INTEGER = 1
+    FLOAT = 2
+    TEXT = 3
+
+
+ARROW_TYPES = (pa.string(), pa.int64(), pa.float64(), pa.string())  # By kind.
+
+
+class Typed(NamedTuple):
+    values: pa.Array  # Null where a cell is empty.
+    kind: Kind
+    identifier: str | None = None  # The cell that keeps a column of digits as text.
+
+
+class BadCell(Exception):
+    """Its arguments are a row of the block, and what is wrong with it."""
+
+
+def typed(cells: pa.Array, name: str, kind: Kind, decimal: str, options: Options) -> Typed:
+    """`cells` as `kind`, or as a wider kind if they need one and the caller set no dtype."""
+    if kind == Kind.TEXT:
+        return Typed(_as_text(cells, options), kind)
     is_fixed = name in options.dtypes
-    values = _without(cells, [*spellings.NO_VALUE, *options.missing])
+    if not (options.missing or options.thousands) and (
+        plain := _plain_numbers(cells, kind, decimal, is_fixed)
+    ):
+        return plain
+    values = without(cells, [*spellings.NO_VALUE, *options.missing])
     if values.null_count == len(values):
         return Typed(pa.nulls(len(values), ARROW_TYPES[kind]), kind)
     if not is_fixed:
         if (row := _first(_matches(values, spellings.IDENTIFIER))) is not None:
-            return Typed(as_text(cells, options), Kind.TEXT, cells[row].as_py())
+            return Typed(_as_text(cells, options), Kind.TEXT, cells[row].as_py())
         if kind == Kind.EMPTY and not _is_mostly(values, spellings.NUMBER_LIKE):
-            return Typed(as_text(cells, options), Kind.TEXT)
+            return Typed(_as_text(cells, options), Kind.TEXT)
     values = _standard_spelling(values, name, decimal, options)
     if kind == Kind.FLOAT or (not is_fixed and not _is_all(values, spellings.INTEGER)):
         return Typed(values.cast(pa.float64()), Kind.FLOAT)
@@ -35,16 +65,40 @@ def typed_by_patterns(
         row = next(i for i, text in enumerate(values.to_pylist()) if not _is_int64(text))
     if is_fixed:
         raise BadCell(row, f"{shown(cells[row].as_py())} is not a 64-bit integer")
-    return Typed(as_text(cells, options), Kind.TEXT, cells[row].as_py())
+    return Typed(_as_text(cells, options), Kind.TEXT, cells[row].as_py())
 
 
-def as_text(cells: pa.Array, options: Options) -> pa.Array:
-    return _without(cells, ["", *options.missing])
+def _plain_numbers(cells: pa.Array, kind: Kind, decimal: str, is_fixed: bool) -> Typed | None:
+    """Arrow's reading, which is ten times as quick as patterns; `None` where it might differ."""
+    offsets = offsets_of(cells)
+    text = cells.buffers()[2].to_pybytes() if offsets[-1] > offsets[0] else b""
+    if not text or b"(" in text or (decimal == "," and b"." in text):  # It would read "nan(1)".
+        return None
+    if decimal == ",":
+        text = text.replace(b",", b".")
+    starts = offsets[:-1][np.diff(offsets) > 1]
+    first, second = (np.frombuffer(text, np.uint8).take(starts + place) for place in (0, 1))
+    if ((first == ord("+")) | ((first == ord("0")) & (second != ord(".")))).any():
+        return None  # It would read "007" and "0x1F".
+    if kind != Kind.FLOAT:
+        kind = Kind.FLOAT if b"." in text and not is_fixed else Kind.INTEGER
+    buffers = [*cells.buffers()[:2], pa.py_buffer(text)]
+    cells = pa.Array.from_buffers(cells.type, len(cells), buffers, cells.null_count, cells.offset)
+    try:
+        return Typed(cells.cast(ARROW_TYPES[kind]), kind)
+    except pa.ArrowInvalid:
+        return None
 
 
-def _without(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
+def _as_text(cells: pa.Array, options: Options) -> pa.Array:
+    return without(cells, list(options.missing)) if options.missing else cells
+
+
+def without(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
     """`cells`, with null for each of `markers`."""
     is_marker = _matches(cells, "|".join(map(re.escape, markers)))
+    if not is_marker.true_count:
+        return cells
     return pc.if_else(is_marker, pa.nulls(len(cells), pa.string()), cells)
 
 
@@ -118,7 +172,7 @@ def find_decimal(columns: Sequence[pa.Array], delimiter: str) -> str | None:
     """The decimal mark, if these cells show it. In "1,234" the comma may be either kind."""
     commas = points = unclear = 0
     for cells in columns:
-        cells = _without(cells, spellings.NO_VALUE)
+        cells = without(cells, spellings.NO_VALUE)
         if _is_mostly(cells, spellings.NUMBER_LIKE):
             points += _count(cells, spellings.POINT_FRACTION)
             commas += _count(cells, spellings.COMMA_FRACTION)
