@@ -11,7 +11,7 @@ import pytest
 import tfrio
 from support import corpus, frames
 from support.command import refusal, report, run
-from tfrio._cli.tools.stats import Distribution
+from tfrio._summary.distribution import Distribution
 
 
 def write(path, *records):

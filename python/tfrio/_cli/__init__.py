@@ -12,7 +12,7 @@ import click
 
 from .. import _wording
 from .._errors import TFRecordError
-from . import convert, files, records, reports
+from . import convert, files, info, records, reports
 from .output import BAD_DATA, BAD_USAGE, explain, say, stopping
 
 
@@ -68,7 +68,7 @@ def tfrio() -> None:
 
 
 for _command in (
-    reports.info,
+    info.info,
     records.head,
     records.get,
     records.cat,

@@ -11,39 +11,31 @@ import numpy as np
 
 from .._errors import TFRecordError
 from .._features.parse import parse_tensor
+from .._signatures import IMAGES, kind_of
+from .._summary.contents import Contents, Values, contents_of
 from .._wording import byte_size, counted, plain
-from .tools.contents import Contents, Values
 
 _VALUES = 8
 _BYTES_VALUES = 3
 _STEPS = 3
 _CHARACTERS = 60
 _RAW_BYTES = 16
-_IMAGE_SUFFIXES = {
-    b"\xff\xd8\xff": "jpg",
-    b"\x89PNG\r\n\x1a\n": "png",
-    b"GIF87a": "gif",
-    b"GIF89a": "gif",
-    b"II*\0": "tif",
-    b"MM\0*": "tif",
-}
 
 
 def image_suffix(value: bytes) -> str | None:
-    if value.startswith(b"RIFF") and value[8:12] == b"WEBP":
-        return "webp"
-    return next((end for start, end in _IMAGE_SUFFIXES.items() if value.startswith(start)), None)
+    return kind if (kind := kind_of(value)) in IMAGES else None
 
 
 class Display:
     """Unless `full`, long lists and texts are cut short, and say so."""
 
-    def __init__(self, full: bool) -> None:
+    def __init__(self, keys: list[str] | None, full: bool) -> None:
+        self._keys = None if keys is None else set(keys)
         self._full = full
 
-    def record(self, number: int, payload: bytes, contents: Contents | None) -> str:
+    def record(self, number: int, payload: bytes) -> str:
         title = click.style(f"record {number}", bold=True)
-        if contents is None:
+        if (contents := contents_of(payload, self._keys)) is None:
             return f"{title}\n  not an Example: {self._bytes(payload)}"
         rows = list(self._rows(contents))
         width = max((len(key) for key, _, _ in rows), default=0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 from collections import Counter
@@ -9,13 +10,16 @@ from typing import Any
 
 import click
 
+from .._errors import CorruptRecordError
 from .._faults import Loss
 from .._storage.paths import expand
+from .._storage.sources import Source
+from .._storage.urls import is_url, public
 from .._threads import thread_count
 from .._wording import byte_size, counted, plain
 from . import arguments
-from .output import BAD_DATA, explain, print_fields, print_json, print_table, progress, say
-from .tools.passes import check_keys
+from .output import BAD_DATA, explain, fail_on, print_fields, print_json, print_table, progress
+from .passes import Scan, check_keys, each_file
 
 
 def _fault(loss: Loss) -> dict[str, Any]:
@@ -41,20 +45,20 @@ def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
     Example:
       tfrio verify data/ && echo sound
     """
-    from .tools.passes import each_file
-    from .tools.verify import verify_file
-
     sources = expand(paths)
     threads_a_file = max(thread_count(threads) // len(sources), 1)
     files: list[dict[str, Any]] = []
     with progress("Verifying", f"records in {counted(len(sources), 'file')}") as advance:
-        results = each_file(sources, lambda s: verify_file(s, threads_a_file, advance), threads)
-        for source, found in results:
+
+        def scan(source: Source) -> Scan:
+            return Scan([source], advance, on_error="salvage", threads=threads_a_file).finish()
+
+        for source, found in each_file(sources, scan, threads):
             if isinstance(found, Exception):
                 nowhere = dict.fromkeys(("record", "offset", "bytes_lost"))
                 records, faults = 0, [{**nowhere, "cause": explain(found)}]
             else:
-                records, faults = found[0], list(map(_fault, found[1]))
+                records, faults = found.records, list(map(_fault, found.losses))
             files.append({"path": source.name, "records": records, "faults": faults})
     damaged = [file for file in files if file["faults"]]
     sound = sum(file["records"] for file in files)
@@ -67,11 +71,8 @@ def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
         click.echo(
             f"{counted(sum(len(file['faults']) for file in damaged), 'fault')} in "
             f"{len(damaged):,} of {counted(len(files), 'file')}; {counted(sound, 'sound record')}"
-            + (
-                "; tfrio repair saves those of a damaged file"
-                if any(f["records"] for f in damaged)
-                else ""
-            )
+            + "; tfrio repair saves those of a damaged file"
+            * any(f["records"] for f in damaged)
         )
     else:
         click.echo(f"{counted(sound, 'record')} in {counted(len(files), 'file')}, all sound")
@@ -118,10 +119,7 @@ def index(paths: list[Any], as_json: bool, **options: Any) -> None:
         click.echo(
             f"{counted(records, 'record')} in {counted(len(results), 'file')}: {tally} ({where})"
         )
-    for result in results:
-        if result.error is not None:
-            say(explain(result.error), "error")
-    sys.exit(BAD_DATA if states["failed"] else 0)
+    fail_on([explain(result.error) for result in results if result.error is not None])
 
 
 @click.command()
@@ -144,14 +142,21 @@ def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool)
     Example:
       tfrio repair damaged.tfrecord saved.tfrecord
     """
-    from .._storage.urls import public
-    from .tools import repair
+    from .._records.index import only_source
+    from .._storage.files import Files, Settings
+    from .._writing.writers import RecordWriter
+    from .conversion.output import discarding
 
-    on_error = "skip" if no_salvage else "salvage"
-    with progress("Repairing", "records") as advance:
-        records, losses = repair.repair(
-            arguments.opened(src), dst, overwrite=overwrite, on_error=on_error, advance=advance
-        )
+    source = only_source(Files.at(arguments.opened(src), Settings()))
+    _check_destination(source, dst, overwrite)
+    with progress("Repairing", "records") as advance, discarding(RecordWriter(dst)) as writer:
+        scan = Scan([source], advance, on_error="skip" if no_salvage else "salvage")
+        for job in scan.jobs():
+            writer._write_frames([job.frames()])
+        records, losses = scan.records, scan.losses
+        if losses and not records:
+            message = f"there is no sound record to save: {losses[0].cause}"
+            raise CorruptRecordError(message, path=source.name, offset=losses[0].offset)
     lost = sum(loss.bytes_lost for loss in losses)
     if as_json:
         faults = list(map(_fault, losses))
@@ -163,6 +168,16 @@ def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool)
     outcome = f"lost {counted(lost, 'byte')} at {counted(len(losses), 'fault')}"
     outcome = outcome if losses else "nothing was lost"
     click.echo(f"wrote {counted(records, 'record')} to {plain(public(dst))}; {outcome}")
+
+
+def _check_destination(source: Source, dst: str, overwrite: bool) -> None:
+    from .conversion.output import matches, refuse_existing
+
+    for existing in matches(dst) if is_url(dst) or os.path.isfile(dst) else ():
+        if existing.identity() == source.identity():
+            raise ValueError(f"{existing.name} is the damaged file itself; repair writes a new one")
+        if not overwrite:
+            refuse_existing(dst)
 
 
 @click.command()

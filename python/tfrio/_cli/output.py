@@ -35,6 +35,13 @@ def explain(error: BaseException) -> str:
     return str(error)
 
 
+def fail_on(errors: Sequence[str]) -> None:
+    for error in errors:
+        say(error, "error")
+    if errors:
+        sys.exit(BAD_DATA)
+
+
 def print_json(report: Any) -> None:
     import json
 

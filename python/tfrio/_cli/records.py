@@ -7,18 +7,17 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from .._reading.readers import RecordReader
+from .._storage.paths import expand
+from .._storage.sources import Source, write_atomically
 from .._wording import counted
 from . import arguments
 from .output import say
-from .tools.passes import check_keys
-
-if TYPE_CHECKING:
-    from .._storage.sources import Source
-    from .tools.contents import Contents
+from .passes import check_keys
 
 Numbered = Iterable[tuple[int, bytes]]
 
@@ -73,7 +72,6 @@ def get(number: int, paths: list[Any], **how: Any) -> None:
     Example:
       tfrio get 41 data/train@8
     """
-    from .._reading.readers import RecordReader
     from .._storage.inputs import spooled
 
     with RecordReader([spooled(source) for source in _sources(paths, how["keys"])]) as reader:
@@ -98,16 +96,12 @@ def cat(paths: list[Any], **how: Any) -> None:
 
 
 def _sources(paths: list[Any], keys: list[str] | None) -> list[Source]:
-    from .._storage.paths import expand
-
     sources = expand(paths)
     check_keys(sources, keys)
     return sources
 
 
 def _in_order(sources: list[Source]) -> Iterator[tuple[int, bytes]]:
-    from .._reading.readers import RecordReader
-
     with RecordReader(sources) as reader:
         yield from enumerate(reader)
 
@@ -121,36 +115,28 @@ def _print(
     overwrite: bool = False,
 ) -> None:
     from .display import Display
-    from .tools.contents import contents_of
-    from .tools.jsonl import Encoder
+    from .jsonl import Encoder
 
-    encoder, display, wanted = Encoder(), Display(full), None if keys is None else set(keys)
-    pictures: dict[str, bytes] = {}
+    line = Encoder(keys).line
+    display, pictures = Display(keys, full), dict[str, bytes]()
     for number, payload in records:
-        contents = contents_of(payload, wanted)
         if as_json:
-            sys.stdout.write(encoder.line(payload, contents) + "\n")
+            sys.stdout.write(line(payload))
         else:
-            click.echo(display.record(number, payload, contents))
+            click.echo(display.record(number, payload))
         if images is not None:
-            _add_pictures(pictures, number, payload, contents)
+            _add_pictures(pictures, number, payload, keys)
     if images is not None:
         _save(pictures, images, overwrite)
 
 
 def _add_pictures(
-    pictures: dict[str, bytes], number: int, payload: bytes, contents: Contents | None
+    pictures: dict[str, bytes], number: int, payload: bytes, keys: list[str] | None
 ) -> None:
+    from .._summary.contents import bytes_values
     from .display import image_suffix
 
-    lists: list[tuple[str, list[Any]]] = [("record", [payload])]
-    if contents is not None:
-        rows = [(key, [values]) for key, values in contents.features.items()]
-        lists = [
-            (key, [v for step in steps if step is not None and step.dtype == object for v in step])
-            for key, steps in (*rows, *contents.lists.items())
-        ]
-    for key, values in lists:
+    for key, values in bytes_values(payload, keys):
         # Keys come from the file, so they must not choose a folder.
         stem = f"{number:05}-{re.sub(r'[^A-Za-z0-9_]', '_', key)[:150]}"
         for place, value in enumerate(values):
@@ -162,7 +148,6 @@ def _add_pictures(
 
 
 def _save(pictures: dict[str, bytes], folder: str, overwrite: bool) -> None:
-    from .._storage.sources import write_atomically
     from .conversion.output import refuse_existing
 
     for name in () if overwrite else pictures:

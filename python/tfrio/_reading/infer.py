@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from .._features.inference import inferred
+from .._errors import ParseError
 from .._features.specs import InferredFeatures
+from .._summary.survey import Survey
 from .readers import RecordReader
 
 __all__ = ["InferredFeatures", "infer_features"]  # Released pickles name the class by this module.
@@ -27,5 +28,14 @@ def infer_features(paths: Any, *, sample: int | None = 1000, **options: Any) -> 
     """
     if sample is not None and sample < 1:
         raise ValueError(f"sample must be at least 1, or None for every record; got {sample}")
+    survey = Survey()
     with RecordReader(paths, **options) as reader:
-        return inferred(itertools.islice(reader, sample), repr(paths))
+        for record, payload in enumerate(itertools.islice(reader, sample)):
+            try:
+                survey.add_record(payload)
+                if survey.conflict is not None:
+                    raise survey.conflict
+            except ParseError as error:
+                message = f"cannot infer features from record {record} of {paths!r}: {error}"
+                raise ParseError(message, record=record, key=error.key) from None
+    return survey.features()

@@ -52,6 +52,7 @@ def read_jobs(
     threads: int | None = None,
     most_bytes: int | None = None,
     on_loss: Callable[[Loss], object] | None = None,
+    features: Any = None,
 ) -> Generator[_core.Job, None, None]:
     """One pass over `files`. A fault is a public error; what `on_error` passes over is a loss."""
 
@@ -64,7 +65,7 @@ def read_jobs(
         try:
             yield from sound(jobs, report)
         except _core.Fault as fault:
-            raise files.error(fault) from None
+            raise files.error(fault, features) from None
 
 
 def _files_at_once(files: Files) -> int:

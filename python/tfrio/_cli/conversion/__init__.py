@@ -5,19 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from ..._extras import require
 from ..._reading.readers import RecordReader
-from ..._storage.files import Files, Settings
 from ..._storage.inputs import Retyped, repeatable_sources
 from ..._storage.paths import expand
 from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
 from ..._writing.writers import ExampleWriter, RecordWriter
 from ...text._options import Options
-from ..tools.passes import batch_size_for, check_keys, sound_jobs
+from ..jsonl import Encoder
+from ..passes import BATCH_BYTES, BATCH_RECORDS, Scan, check_keys
 from . import formats
 from .output import check_destination, discarding, output_file
 from .request import Importer, Request
@@ -90,35 +89,33 @@ def _writer_options(request: Request) -> dict[str, Any]:
 
 def _copy(request: Request, sources: list[Source]) -> tuple[int, list[str]]:
     """The payloads stay as they are, whatever they hold."""
-    records = 0
     with discarding(RecordWriter(request.dst, **_writer_options(request))) as writer:
         if request.shuffle or request.shuffle_files:
-            for payloads in _shuffled(request, sources):
-                writer.write_batch(payloads)
-                records += len(payloads)
-                request.advance(len(payloads))
+            records = _shuffle(request, sources, writer)
         else:
-            for job in sound_jobs(Files(sources, Settings())):
+            scan = Scan(sources, request.advance)
+            for job in scan.jobs():
                 writer._write_frames([job.frames()])
-                records += len(job)
-                request.advance(len(job))
+            records = scan.records
     return records, writer.paths
 
 
-def _shuffled(request: Request, sources: list[Source]) -> Iterator[list[bytes]]:
+def _shuffle(request: Request, sources: list[Source], writer: RecordWriter) -> int:
     from ..._loader import Loader
 
     with RecordReader(sources) as reader:
-        if next(iter(reader), None) is None:
-            return
-        order: dict[str, Any] = {
-            "shuffle": True,
-            "shuffle_files": request.shuffle_files,
-            "seed": request.seed,
-        }
-        loader = Loader(reader, batch_size_for(sources), rank=0, world_size=1, **order)
+        if (first := next(iter(reader), None)) is None:
+            return 0
+        # The first record may be far from the mean, and compressed files understate it.
+        usual = max(len(first), sum(source.size() for source in sources) // len(reader), 1)
+        size = min(BATCH_BYTES // usual + 1, BATCH_RECORDS)
+        order: dict[str, Any] = {"shuffle_files": request.shuffle_files, "seed": request.seed}
+        loader = Loader(reader, size, shuffle=True, rank=0, world_size=1, **order)
         with contextlib.closing(loader):
-            yield from loader
+            for payloads in loader:
+                writer.write_batch(payloads)
+                request.advance(len(payloads))
+        return len(reader)
 
 
 def _importer(request: Request, sources: list[Source], origin: str) -> Importer:
@@ -158,9 +155,10 @@ def _write(importer: Importer, path: str, options: dict[str, Any]) -> tuple[int,
 
 def _export(request: Request, sources: list[Source], target: str, file: BinaryIO) -> int:
     if target == "jsonl":
-        from .to_json import write_json
-
-        return write_json(request, sources, file)
+        scan, encoder = Scan(sources, request.advance), Encoder(request.keys)
+        for job in scan.jobs():
+            file.writelines(encoder.line(payload).encode() for payload in job.payloads(False))
+        return scan.records
     if target in ("npy", "npz"):
         from .to_arrays import write_npy, write_npz
 

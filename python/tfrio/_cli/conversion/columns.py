@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,11 +13,10 @@ from ..._arrays import Ragged
 from ..._errors import ParseError
 from ..._features import specs
 from ..._features.spec_files import load_features
-from ..._reading.infer import infer_features
 from ..._reading.readers import ExampleReader
 from ..._storage.sources import Source
-from ..tools.passes import batch_size_for, count_records
-from ..tools.stats import Feature, survey
+from ..._summary.survey import Key
+from ..passes import BATCH_BYTES, BATCH_RECORDS, Scan, count_records, surveyed
 from .request import Request
 
 _ELSEWHERE = "JSON Lines and Parquet can hold it, or --keys leaves it out"
@@ -41,29 +40,26 @@ def plan_columns(request: Request, sources: list[Source]) -> tuple[int, dict[str
         records = sum(count_records(source, request.advance) or 0 for source in sources)
         request.advance(-records)
         return records, {key: _given_column(key, spec) for key, spec in given.items()}
-    records, features = _surveyed(request, sources)
-    tensors = _tensor_specs(sources)
-    return records, {k: _column(k, f, tensors.get(k), records) for k, f in features.items()}
+    records, keys = _surveyed(request, sources)
+    return records, {key.name: _column(key, records) for key in keys}
 
 
 def fitting_features(request: Request, sources: list[Source]) -> dict[str, Any]:
     """The spec that gives Arrow the plainest column for each key."""
     if request.features is not None:
         return _given_features(request, request.features)
-    records, features = _surveyed(request, sources)
-    tensors, fitting = _tensor_specs(sources), dict[str, Any]()
-    for key, feature in features.items():
-        shortest, longest = feature.lengths or (1, 1)
-        if feature.in_lists:
-            fitting[key] = specs.FeatureList(specs.VarLenFeature(_dtype(feature)))
-        elif key in tensors:
-            is_one = longest == 1 and feature.records == records
-            fitting[key] = tensors[key] if is_one else specs.RepeatedFeature(tensors[key])
-        elif shortest == longest and not feature.has_empty_lists:
-            fitting[key] = specs.FixedLenFeature([longest] * (longest > 1), _dtype(feature))
-        else:
-            fitting[key] = specs.VarLenFeature(_dtype(feature))
-    return fitting
+    records, keys = _surveyed(request, sources)
+    return {key.name: _plainest_spec(key, records) for key in keys}
+
+
+def _plainest_spec(key: Key, records: int) -> Any:
+    if key.in_lists:
+        return specs.FeatureList(specs.VarLenFeature(_dtype(key)))
+    if key.content is not None:  # Serialized tensors, as `--float64` writes.
+        return key.spec(records)
+    if len(key.lengths) == 1:
+        return specs.FixedLenFeature(list(key.lengths - {1}), _dtype(key))
+    return specs.VarLenFeature(_dtype(key))
 
 
 def _given_features(request: Request, path: str) -> dict[str, Any]:
@@ -72,73 +68,54 @@ def _given_features(request: Request, path: str) -> dict[str, Any]:
     return features
 
 
-def _surveyed(request: Request, sources: list[Source]) -> tuple[int, dict[str, Feature]]:
-    records, features = survey(sources, request.keys, request.advance, with_values=False)
-    request.advance(-records)
-    if empty := [key for key, feature in features.items() if feature.kind is None]:
+def _surveyed(request: Request, sources: list[Source]) -> tuple[int, list[Key]]:
+    survey = surveyed(sources, request.keys, request.advance)
+    request.advance(-survey.records)
+    keys = survey.in_order(request.keys)
+    if empty := [key.name for key in keys if key.kind is None]:
         request.notes["empty"] = f"left out {', '.join(map(repr, empty))}: no record has a value"
-    if len(empty) == len(features):
+    if len(empty) == len(keys):
         raise ParseError("there are no values to make columns of", path=sources[0].name)
-    return records, {key: feature for key, feature in features.items() if feature.kind}
+    return survey.records, [key for key in keys if key.kind]
 
 
-def _dtype(feature: Feature) -> Any:
-    if feature.kind == "bytes":
-        return str if feature.is_text else bytes
-    return np.float32 if feature.kind == "float" else np.int64
+def _dtype(key: Key) -> Any:
+    return str if key.kind == "bytes" and key.is_text else key.dtype
 
 
-def _tensor_specs(sources: list[Source]) -> dict[str, Any]:
-    """The keys that hold serialized tensors of one dtype and shape, as `--float64` writes."""
-    with contextlib.suppress(ParseError):
-        found = {
-            key: spec.spec if isinstance(spec, specs.RepeatedFeature) else spec
-            for key, spec in infer_features(sources, sample=100).items()
-        }
-        return {
-            k: s for k, s in found.items() if isinstance(s, specs.TensorFeature) and _is_fixed(s)
-        }
-    return {}
-
-
-def _is_fixed(spec: Any) -> bool:
-    kinds = specs.FixedLenFeature | specs.TensorFeature | specs.RawFeature | specs.ImageFeature
-    if not isinstance(spec, kinds) or spec.shape is None or getattr(spec, "dtype", 0) is None:
-        return False
-    return all(size is not None and size >= 0 for size in spec.shape)
-
-
-def _given_column(key: str, spec: Any) -> Column:
-    if not _is_fixed(spec):
+def _given_column(key: str, spec: specs.Feature) -> Column:
+    # Pixels, which are slow to make, have a dtype without declaring one.
+    if spec._fixed_shape is None or (spec._dtype is None and not spec._is_slow):
         raise ParseError(f"its spec has no fixed shape; {_ELSEWHERE}", key=key)
-    return Column(spec, tuple(spec.shape), 0)
+    return Column(spec, spec._fixed_shape, 0)
 
 
-def _column(key: str, feature: Feature, tensor: Any, records: int) -> Column:
-    shortest, longest = feature.lengths or (1, 1)
-    if feature.in_lists:
-        raise ParseError(f"this is a feature list, which no column fits; {_ELSEWHERE}", key=key)
-    if shortest != longest:
-        raise ParseError(
-            f"records have {shortest} to {longest} values, which no column fits; {_ELSEWHERE}",
-            key=key,
-        )
-    shape = (longest,) if longest > 1 else ()
-    if tensor is not None:
-        shape = (*shape, *tensor.shape)
-        return Column(specs.RepeatedFeature(tensor), shape, records - feature.records)
-    spec = specs.VarLenFeature(_dtype(feature))
-    return Column(spec, shape, records - feature.records)
+def _column(key: Key, records: int) -> Column:
+    shortest, longest = min(key.lengths - {0}), max(key.lengths)
+    if key.in_lists or shortest != longest:
+        varying = f"records have {shortest} to {longest} values"
+        what = "this is a feature list" if key.in_lists else varying
+        raise ParseError(f"{what}, which no column fits; {_ELSEWHERE}", key=key.name)
+    shape, missing = (longest,) if longest > 1 else (), records - key.filled
+    if key.content is not None:
+        return Column(specs.RepeatedFeature(key.content), (*shape, *key.content.shape), missing)
+    return Column(specs.VarLenFeature(_dtype(key)), shape, missing)
 
 
 def column_batches(
     sources: list[Source], columns: dict[str, Column]
 ) -> Iterator[tuple[int, dict[str, Cells]]]:
     features = {key: column.spec for key, column in columns.items()}
+    # Defaults, images and empty cells take more room than their records.
+    width = sum(math.prod(column.shape) for column in columns.values())
+    size = min(BATCH_BYTES // (width + 1) + 1, BATCH_RECORDS)
     with ExampleReader(sources, features) as reader:
-        for batch in reader.batches(batch_size_for(sources)):
-            size = len(next(iter(batch.values())))
-            yield size, {key: _cells(key, batch[key], columns[key]) for key in columns}
+        plan = reader._batch_plan()
+        for job in Scan(sources).jobs(
+            plan, features=features, most_bytes=BATCH_BYTES, batch_size=size
+        ):
+            batch = reader._batch(job)
+            yield len(job), {key: _cells(key, batch[key], columns[key]) for key in columns}
 
 
 def _cells(key: str, values: Any, column: Column) -> Cells:

@@ -8,6 +8,7 @@ import re
 
 from ... import _core
 from ..._errors import ParseError
+from ..._signatures import kind_of
 from ..._storage.sources import Source
 from ..._storage.urls import public
 from ...text._blocks import inflated
@@ -54,11 +55,9 @@ def of_input(source: Source) -> str:
         head = next(chunks, b"")[:1000]
     if _core.is_record_header(head[:12]) or _core.is_record_header(source.read_range(0, 12)):
         return "tfrecord"
-    if head.startswith(b"PAR1\x15"):
-        return "parquet"
-    if head.startswith(b"\x93NUMPY"):
-        return "npy"
-    if head.startswith(b"PK\x03\x04"):
+    if (kind := kind_of(head)) in ("parquet", "npy"):
+        return kind
+    if kind == "zip":
         return "npz" if b".npy" in head else "csv"  # The table reader knows a workbook.
     name = os.path.basename(source.name)
     by_name = _SUFFIXES.get(_suffix(name))

@@ -14,8 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..._errors import ParseError
-from ..._features.specs import FixedLenFeature, TensorFeature
-from ..._reading.infer import InferredFeatures
+from ..._features.specs import FixedLenFeature, InferredFeatures, TensorFeature
 from ..._storage.inputs import open_binary
 from ..._storage.sources import Source
 from ..._writing.writers import ExampleWriter

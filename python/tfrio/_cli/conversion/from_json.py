@@ -1,4 +1,4 @@
-"""JSON Lines to records. `_tools.jsonl` describes the form that keeps every value."""
+"""JSON Lines to records. `_cli.jsonl` describes the form that keeps every value."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..._writing.writers import ExampleWriter
 from ...text._blocks import blocks
 from ...text._groups import check_groups
 from ...text._options import Options, fault
-from ..tools import jsonl
+from .. import jsonl
 from .request import FLOAT32_LIMIT, Request, too_large
 
 _FLOATS_CHECKED_AT_ONCE = 4096

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from ..._storage.compression import from_suffix
 from ..._storage.paths import SHARD, expand
-from ..._storage.sources import local_name
+from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
 from ..._writing.output import Output
 from ..._writing.sinks import is_stream
@@ -26,7 +26,7 @@ def refuse_existing(path: str, is_sharded: bool = False) -> None:
     """Raise if there is a file at `path` or, for shards, any shard with its stem."""
     stem = re.sub(r"\.(gz|zlib)$", "", path)
     if is_url(path):
-        names = _remote_matches(f"{stem}-*-of-*" if is_sharded else path)
+        names = [source.name for source in matches(f"{stem}-*-of-*" if is_sharded else path)]
     elif is_sharded:
         import glob
 
@@ -38,9 +38,9 @@ def refuse_existing(path: str, is_sharded: bool = False) -> None:
             raise FileExistsError(errno.EEXIST, "the file exists; --overwrite replaces it", name)
 
 
-def _remote_matches(pattern: str) -> list[str]:
+def matches(pattern: str) -> list[Source]:
     try:
-        return [source.name for source in expand(pattern)]
+        return expand(pattern)
     except FileNotFoundError:
         return []
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .contents import Contents
+from .._summary.contents import contents_of
 
 Array = npt.NDArray[Any]
 
@@ -36,20 +36,22 @@ def shortest(values: npt.NDArray[np.float32]) -> list[float]:
 
 
 class Encoder:
-    def __init__(self) -> None:
+    def __init__(self, keys: list[str] | None) -> None:
+        self._keys = None if keys is None else set(keys)
         self._kinds: dict[tuple[bool, str], str] = {}
         self._dumps = json.JSONEncoder(allow_nan=False).encode
 
-    def line(self, payload: bytes, stored: Contents | None) -> str:
+    def line(self, payload: bytes) -> str:
+        stored = contents_of(payload, self._keys)
         if stored is None or any(key.startswith("$") for key in stored.features):
-            return self._dumps({RECORD: base64.b64encode(payload).decode()})
+            return self._dumps({RECORD: base64.b64encode(payload).decode()}) + "\n"
         record = {key: self._list((False, key), v) for key, v in stored.features.items()}
         if stored.lists:
             record[FEATURE_LISTS] = {
                 key: [self._list((True, key), step) for step in steps]
                 for key, steps in stored.lists.items()
             }
-        return self._dumps(record)
+        return self._dumps(record) + "\n"
 
     def _list(self, place: tuple[bool, str], values: Array | None) -> Any:
         if values is None:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy.typing as npt
 
-from ... import _core
-from ..._errors import ParseError
-from ..._features.describe import describe
-from ..._features.plan import AsStored, Keyed, Plan
+from .. import _core
+from .._errors import ParseError
+from .._features.describe import describe
+from .._features.plan import Keyed, Plan
+from .._features.specs import AsStored
 
 Values = npt.NDArray[Any] | None  # `None` for a feature that has no kind.
 
@@ -41,3 +42,17 @@ def contents_of(payload: bytes, keys: Collection[str] | None = None) -> Contents
         else:
             contents.features[key] = column if kind else None
     return contents
+
+
+def bytes_values(payload: bytes, keys: Collection[str] | None) -> list[tuple[str, list[bytes]]]:
+    """Each key's, with all steps joined. A payload that is no Example is itself the one value."""
+    if (contents := contents_of(payload, keys)) is None:
+        return [("record", [payload])]
+    rows = [
+        *((key, [values]) for key, values in contents.features.items()),
+        *contents.lists.items(),
+    ]
+    return [
+        (key, [v for step in steps if step is not None and step.dtype == object for v in step])
+        for key, steps in rows
+    ]

@@ -1,0 +1,191 @@
+"""The `info` subcommand."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from typing import Any
+
+import click
+
+from .._errors import ParseError, TFRecordError
+from .._reading.readers import RecordReader
+from .._storage.paths import expand
+from .._storage.sources import Source
+from .._wording import byte_size, counted, plain
+from . import arguments
+from .output import fail_on, print_fields, print_json, print_table, progress
+from .passes import Advance, count_records, each_file
+
+_SAMPLE_RECORDS = 1000
+_SAMPLE_BYTES = 64 << 20
+
+
+@click.command()
+@arguments.paths
+@click.option(
+    "--sample",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Records to find the features in.  [default: up to 1000]",
+)
+@arguments.as_json
+def info(paths: list[Any], sample: int | None, as_json: bool) -> None:
+    """Describe the files and their features, and give a spec to paste.
+
+    The folder of a TensorFlow Datasets data set is described from its metadata.
+
+    \b
+    Example:
+      tfrio info 'data/train*'
+    """
+    from .._storage.inputs import spooled
+    from ..tfds import _summary as _tfds
+
+    if len(paths) == 1 and isinstance(paths[0], str) and _tfds.is_dataset_folder(paths[0]):
+        dataset = _tfds.summary(paths[0])
+        return print_json(dataset) if as_json else _print_dataset(dataset, paths[0])
+    sources = [spooled(source) for source in expand(paths)]
+    with progress("Counting", "records") as advance:
+        report = _files(sources, advance) | _payloads(sources, sample)
+    errors = [file["error"] for file in report["files"] if file["error"]]
+    errors = errors or ([report["error"]] if report["error"] else [])
+    if as_json:
+        print_json(report)
+    elif report["sampled"] or not errors:
+        _print_files(report)
+        _print_features(report)
+    fail_on(errors)
+
+
+def _files(sources: list[Source], advance: Advance) -> dict[str, Any]:
+    from .._records.indexing import index_state
+
+    def summary(source: Source) -> dict[str, Any]:
+        try:
+            records, error = count_records(source, advance, may_download=False), None
+        except TFRecordError as fault:
+            records, error = None, str(fault)
+        stored = {"bytes": source.size(), "compression": source.compression()}
+        found = {"index": index_state(source), "error": error}
+        return {"path": source.name, "records": records, **stored, **found}
+
+    files = []
+    for _, file in each_file(sources, summary):
+        if isinstance(file, Exception):
+            raise file
+        files.append(file)
+    counts = [file["records"] for file in files]
+    records = None if None in counts else sum(counts)
+    return {"records": records, "bytes": sum(file["bytes"] for file in files), "files": files}
+
+
+def _payloads(sources: list[Source], sample: int | None) -> dict[str, Any]:
+    from .._summary.survey import Survey
+
+    survey, sampled, size, error = Survey(), 0, 0, None
+    try:
+        with RecordReader(sources) as reader:
+            for sampled, payload in enumerate(reader, 1):
+                with contextlib.suppress(ParseError):
+                    survey.add_record(payload)
+                size += len(payload)
+                if sampled == (sample or _SAMPLE_RECORDS) or (not sample and size > _SAMPLE_BYTES):
+                    break
+    except TFRecordError as fault:
+        error = str(fault)
+    keys, others = survey.in_order(), sampled - survey.records
+    if others:
+        kind = "mixed" if survey.records else "other"
+    else:
+        kind = "SequenceExample" if any(key.in_lists for key in keys) else "Example"
+    has_spec = keys and not others
+    return {
+        "sampled": sampled,
+        "payload": kind if sampled else None,
+        "other_payloads": others,
+        "features": [key.outline(sampled) for key in keys],
+        "spec": repr(survey.features()) if has_spec and not survey.conflict else None,
+        "spec_problem": str(survey.conflict) if has_spec and survey.conflict else None,
+        "error": error,
+    }
+
+
+def _tally(files: list[dict[str, Any]], field: str) -> str:
+    counts = Counter(file[field] for file in files).most_common()
+    return str(counts[0][0]) if len(counts) == 1 else ", ".join(f"{n:,} {s}" for s, n in counts)
+
+
+def _print_files(report: dict[str, Any]) -> None:
+    files, size = report["files"], report["bytes"]
+    is_damaged = any(file["error"] for file in files)
+    unknown = "tfrio verify lists the damage" if is_damaged else "tfrio count downloads the files"
+    payload = report["payload"] or "none"
+    if report["other_payloads"]:
+        some = f"{report['other_payloads']:,} of the first {report['sampled']:,} are "
+        payload = f"{some * (payload == 'mixed')}not Examples; RecordReader gives them as bytes"
+    print_fields(
+        {
+            "files": f"{len(files):,} ({files[0]['path']}{', ...' * (len(files) > 1)})",
+            "records": f"unknown; {unknown}"
+            if report["records"] is None
+            else f"{report['records']:,}",
+            "bytes": f"{size:,}" + f" ({byte_size(size)})" * (size >= 1000),
+            "compression": _tally(files, "compression"),
+            "index": _tally(files, "index"),
+            "payloads": payload,
+        }
+    )
+
+
+def _span(extremes: list[int] | None) -> str:
+    return " to ".join(f"{n:,}" for n in dict.fromkeys(extremes or [0]))
+
+
+def _share(share: float) -> str:
+    """Never rounded up to all, or down to none."""
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def _print_features(report: dict[str, Any]) -> None:
+    if not report["features"]:
+        return
+    rows = []
+    for feature in report["features"]:
+        length = _span(feature["length"])
+        if feature["steps"]:
+            length = f"{_span(feature['steps'])} steps of {length}"
+        kind = " or ".join(feature["kinds"]) or "none"
+        rows.append([feature["key"], kind, length, _share(feature["present"])])
+    click.echo()
+    print_table(["feature", "kind", "length", "present"], rows, left=2)
+    if report["sampled"] != report["records"]:
+        click.echo(f"(in the first {counted(report['sampled'], 'record')}; --sample reads more)")
+    if report["spec"]:
+        click.echo(f"\nfeatures = {report['spec']}")
+    elif report["spec_problem"]:
+        click.echo(f"\n{plain(report['spec_problem'])}")
+
+
+def _print_dataset(dataset: dict[str, Any], path: str) -> None:
+    from .._storage.urls import public
+
+    name = "/".join(filter(None, (dataset["name"], dataset["config"], dataset["version"])))
+    print_fields({"TFDS data set": name, "format": dataset["format"]})
+    click.echo()
+    print_table(
+        ["split", "records", "shards", "bytes"],
+        (
+            [name, f"{split['records']:,}", f"{split['shards']:,}", byte_size(split["bytes"] or 0)]
+            for name, split in dataset["splits"].items()
+        ),
+    )
+    rows = []
+    for key, feature in dataset["features"].items():
+        remark = f"{feature['classes']} classes" if "classes" in feature else ""
+        described = [key, feature["kind"], feature["dtype"] or "", str(feature["shape"])]
+        rows.append([*described, feature.get("problem", remark)])
+    click.echo()
+    print_table(["feature", "kind", "dtype", "shape", ""], rows, left=5)
+    split = "train" if "train" in dataset["splits"] else next(iter(dataset["splits"]), "train")
+    click.echo(f"\nreader = tfrio.tfds.DatasetReader({public(path)!r}, {split!r})")

@@ -1,1 +1,0 @@
-"""The work behind the command's reports and repairs."""

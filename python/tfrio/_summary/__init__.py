@@ -1,0 +1,1 @@
+"""What records hold, summed up. It sees payloads and batches, never files or a terminal."""
