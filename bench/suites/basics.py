@@ -10,10 +10,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
-from harness import Amount, Contender, Row, cache_folder
+from harness import Amount, Contender, Row, Timed, cache_folder
 from suites.reading import tfrio_batches
 from workloads import EMBEDDINGS, FIELD, IMAGES, TABULAR_GZIP, TOKENS, read_from_disk
 
@@ -27,26 +28,39 @@ def scratch_file():
         yield os.path.join(folder, "file")
 
 
-def tfrio_index(workload, save_as=None):
-    import tfrio
+def writing_text(write_index):
+    """A pass that leaves out the counting of the lines."""
 
     def one_pass():
-        index = tfrio.build_index(workload.path)
-        if save_as:
-            index.save(path, format=save_as)
-        return len(index)
+        with scratch_file() as path:
+            start = time.perf_counter()
+            write_index(path)
+            seconds = time.perf_counter() - start
+            return Timed(Path(path).read_bytes().count(b"\n"), seconds)
 
-    with scratch_file() as path:
-        yield one_pass
+    return one_pass
+
+
+def tfrio_text_index(workload):
+    import tfrio
+
+    return writing_text(lambda path: tfrio.build_index(workload.path).save(path, format="text"))
 
 
 def tfrecord_index(workload):
     from tfrecord.tools.tfrecord2idx import create_index
 
+    return writing_text(lambda path: create_index(workload.path, path))
+
+
+def tfrio_index(workload, *, saved):
+    import tfrio
+
     def one_pass():
-        create_index(workload.path, path)
-        with open(path, "rb") as index:
-            return index.read().count(b"\n")
+        index = tfrio.build_index(workload.path)
+        if saved:
+            index.save(path)
+        return len(index)
 
     with scratch_file() as path:
         yield one_pass
@@ -149,25 +163,22 @@ def lookups(workload):
 
 
 def heap(workload, name):
-    return Contender(
-        name, tfrio_batches, workload, bytes_type=bytes, heap=True, count=workload.records
-    )
+    return Contender(name, tfrio_batches, workload, heap=True, count=workload.records)
 
 
 ROWS = [
     Row(
         "index",
-        "index, field",
-        Contender("tfrio", tfrio_index, FIELD),
+        "write a text index, field",
+        Contender("tfrio", tfrio_text_index, FIELD),
         peers=[Contender("`tfrecord`", tfrecord_index, FIELD, env="tfrecord")],
         beside=[
-            Contender("saved as binary", tfrio_index, FIELD, "binary"),
-            Contender("saved as text", tfrio_index, FIELD, "text"),
+            Contender("a binary index", tfrio_index, FIELD, saved=True, compare=True),
+            Contender("in memory only", tfrio_index, FIELD, saved=False, compare=True),
         ],
         count=FIELD.records,
-        must=60,
-        goal=200,
-        note="tfrio's index stays in memory; the peer writes text, and checks no checksum.",
+        note="tfrio checks each header's checksum and syncs the index; the peer does neither.",
+        headline="writing a text index",
     ),
     Row(
         "crc32c",
@@ -182,22 +193,21 @@ ROWS = [
     lookups(EMBEDDINGS),
     Row(
         "import",
-        "`import tfrio` after NumPy",
-        Contender("tfrio", import_time, "tfrio"),
+        "import tfrio and name `ExampleReader`, after NumPy",
+        Contender("tfrio", import_time, "tfrio; tfrio.ExampleReader"),
         beside=[
-            Contender("with `ExampleReader` loaded", import_time, "tfrio; tfrio.ExampleReader"),
+            Contender("`import tfrio` alone", import_time, "tfrio"),
             Contender("`import tensorflow`", import_time, "tensorflow", env="tensorflow"),
         ],
         unit="ms",
         must=30,
         goal=10,
-        max_passes=3,
     ),
     Row(
         "heap",
         "peak heap while streaming tabular from gzip",
         heap(TABULAR_GZIP, "tfrio"),
-        beside=[heap(TOKENS, "tokens"), heap(IMAGES, "images as `bytes`")],
+        beside=[heap(TOKENS, "tokens"), heap(IMAGES, "images")],
         must=64,
         note="The figures include the batches that are read ahead.",
     ),

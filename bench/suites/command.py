@@ -7,6 +7,7 @@ import io
 import itertools
 import mmap
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -96,15 +97,14 @@ def in_new_process(*arguments):
 
 
 def in_this_process(*arguments):
-    from tfrio._cli import tfrio
-
-    text = io.StringIO()
+    text = io.TextIOWrapper(io.BytesIO(), write_through=True)
+    sys.argv[1:] = map(str, arguments)
     with contextlib.redirect_stdout(text), contextlib.redirect_stderr(io.StringIO()):
         try:
-            tfrio(list(map(str, arguments)))
+            runpy.run_module("tfrio", run_name="__main__")
         except SystemExit as end:
             assert not end.code, f"the exit status is {end.code}"
-    return text.getvalue()
+    return text.buffer.getvalue().decode()
 
 
 def first_number(text):
@@ -257,8 +257,8 @@ ROWS = [
             Contender("tfrio, between spaces", convert, SPACED),
         ],
         count=TABLE_ROWS,
-        must=20,
-        note="tfrio's time includes starting and parsing the text; the loop's includes neither.",
+        must=12,
+        note="tfrio's time includes starting, parsing the text and syncing; the loop's does not.",
     ),
     Row(
         "verify",
@@ -300,6 +300,6 @@ ROWS = [
         must=0.9,
         scale="percent",
         warm_up=False,
-        max_passes=2,
+        max_passes=1,
     ),
 ]

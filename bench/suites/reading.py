@@ -24,7 +24,7 @@ def first_column(workload):
     return "label" if "label" in workload.columns else next(iter(workload.columns))
 
 
-def tfrio_features(workload, bytes_type=memoryview):
+def tfrio_features(workload, bytes_type=bytes):
     import tfrio
 
     features = workload.features()
@@ -37,7 +37,7 @@ def tfrio_features(workload, bytes_type=memoryview):
     return features
 
 
-def tfrio_batches(workload, *, keys=None, bytes_type=memoryview, threads=None):
+def tfrio_batches(workload, *, keys=None, bytes_type=bytes, threads=None):
     import tfrio
 
     features = tfrio_features(workload, bytes_type)
@@ -114,8 +114,8 @@ def dali_batches(workload, steps):
         yield one_pass
 
 
-def checksum_and_copy(workload, *, copy):
-    """What any reader must do at least: map the file, checksum each byte and move it once."""
+def checksum_and_copy(workload):
+    """No parsing: map the file, checksum each byte and move it once, on all cores."""
     import tfrio
 
     chunk = 1 << 19
@@ -125,8 +125,7 @@ def checksum_and_copy(workload, *, copy):
         for start in range(0, len(data), chunk):
             piece = data[start : start + chunk]
             tfrio.crc32c(piece)
-            if copy:
-                target[: len(piece)] = piece
+            target[: len(piece)] = piece
 
     def one_pass():
         with open(workload.path, "rb") as file:
@@ -137,20 +136,6 @@ def checksum_and_copy(workload, *, copy):
     threads = min(len(os.sched_getaffinity(0)), 8)
     with ThreadPoolExecutor(threads) as pool:
         yield one_pass
-
-
-def inflate(workload):
-    """One gzip stream can be inflated by one thread only, which bounds any reader of it."""
-    from zlib_ng import zlib_ng
-
-    def one_pass():
-        stream = zlib_ng.decompressobj(31)
-        with open(workload.path, "rb") as file:
-            while data := file.read(1 << 18):
-                stream.decompress(data)
-        return workload.records * stream.eof
-
-    return one_pass
 
 
 def tfdata(workload, name="tf.data", **options):
@@ -165,13 +150,17 @@ def dali(workload, records):
 
 
 def reading(
-    workload, must, goal=None, *, dali_records=None, peers=(), beside=(), title="", note=""
+    workload,
+    must,
+    goal=None,
+    *,
+    dali_records=None,
+    peers=(),
+    beside=(),
+    title="",
+    note="",
+    headline="",
 ):
-    if workload.gzip_of:
-        limit = Contender("machine's limit", inflate, workload)
-    else:
-        copy = workload != workloads.IMAGES
-        limit = Contender("machine's limit", checksum_and_copy, workload, copy=copy)
     peers = [tfdata(workload), *peers]
     if dali_records:
         peers.append(dali(workload, dali_records))
@@ -183,7 +172,6 @@ def reading(
         Contender("tfrio", tfrio_batches, workload),
         peers=peers,
         beside=[
-            limit,
             Contender("one thread", tfrio_batches, workload, threads=1),
             Contender("peak heap", tfrio_batches, workload, heap=True),
             *beside,
@@ -192,6 +180,7 @@ def reading(
         must=must,
         goal=goal,
         note=note,
+        headline=headline,
     )
 
 
@@ -207,24 +196,34 @@ def just_written(workload):
     yield
 
 
+AS_VIEWS = Contender(
+    "as `memoryview`", tfrio_batches, workloads.IMAGES, bytes_type=memoryview, compare=True
+)
 THREE_KEYS = ["dense_0", "sparse_9", "sparse_20"]
 
 ROWS = [
-    reading(workloads.FIELD, 25, 60, dali_records=102_400),
-    reading(workloads.TABULAR, 10, 25, dali_records=20_480),
+    reading(workloads.FIELD, 35, 100, dali_records=102_400, headline="small records → batches"),
+    reading(workloads.TABULAR, 25, 50, dali_records=20_480, headline="40 scalar columns → batches"),
     reading(workloads.TABULAR_MIXED, 5, 12, dali_records=20_480),
-    reading(workloads.TOKENS, 5, 12, dali_records=30_000),
-    reading(workloads.EMBEDDINGS, 6, 12, dali_records=50_000),
+    reading(workloads.TOKENS, 12, 25, dali_records=30_000, headline="tokens → batches"),
+    reading(
+        workloads.EMBEDDINGS,
+        8,  # The goal is 90% of the side figure.
+        dali_records=50_000,
+        beside=[Contender("a checksum and a copy", checksum_and_copy, workloads.EMBEDDINGS)],
+        headline="embeddings → batches",
+    ),
     reading(
         workloads.IMAGES,
-        3,
-        5,
+        1.5,
+        2.5,
         dali_records=2_000,
-        beside=[Contender("as `bytes`", tfrio_batches, workloads.IMAGES, bytes_type=bytes)],
-        title="images, as `memoryview`",
-        note="Nothing is copied, so the limit is the checksum alone.",
+        beside=[AS_VIEWS],
+        title="images, as `bytes`",
+        note="A `memoryview` points into the mapped file, so nothing is copied.",
+        headline="encoded images → batches",
     ),
-    reading(workloads.SPARSE, 15, 40),
+    reading(workloads.SPARSE, 25, 60),
     reading(workloads.SEQUENCE, 4, note="Both sides decode the steps to one uint8 array."),
     reading(
         workloads.TENSOR,
@@ -233,13 +232,19 @@ ROWS = [
     ),
     reading(
         workloads.TABULAR_GZIP,
-        4,
+        5,
         10,
         title="tabular, one gzip file",
-        note="The limit is inflation alone.",
+        headline="one gzip file → batches",
     ),
     dataclasses.replace(
-        reading(workloads.IMAGES, None, dali_records=2_000, title="images, just written"),
+        reading(
+            workloads.IMAGES,
+            None,
+            dali_records=2_000,
+            beside=[AS_VIEWS],
+            title="images, just written",
+        ),
         name="images-just-written",
         context=lambda: just_written(workloads.IMAGES),
         note="The file is in the page cache in the small pieces in which it was written.",

@@ -51,6 +51,34 @@ def shuffled(workload, *, saved_index=True, reopen=True):
         yield lambda: count_records(kept or new_loader(), workload)
 
 
+def in_order_from_cache(workload):
+    """A compressed file is shuffled from its inflated copy, so this reads that copy too."""
+    import tfrio
+
+    def one_pass():
+        with tfrio.ExampleReader(workload.path, workload.features(), **options) as reader:
+            return count_records(reader.batches(workload.batch), workload)
+
+    with reader_options(workload) as options:
+        tfrio.RecordReader(workload.path, **options).read([0])
+        yield one_pass
+
+
+def mixed(workload, sources):
+    """Shuffled batches from a mix of the file's equal parts."""
+    import tfrio
+
+    def one_pass():
+        with tfrio.ExampleReader(workload.path, workload.features(), **options) as reader:
+            size = workload.records // sources
+            parts = [reader[start : start + size] for start in range(0, workload.records, size)]
+            mix = tfrio.mix(parts, [1] * sources, length=workload.records)
+            return count_records(tfrio.Loader(mix, workload.batch, shuffle=True), workload)
+
+    with reader_options(workload) as options:
+        yield one_pass
+
+
 def random_batches(workload):
     indices = np.random.default_rng(0).permutation(workload.records)[:RANDOM_RECORDS]
     return indices.reshape(-1, workload.batch)
@@ -129,7 +157,7 @@ def tfrecord_torch(workload, records, *, num_workers):
 
 
 class Simulated:
-    """A source of any size whose records are their own numbers, in files of a million."""
+    """A source of any size whose records are their own numbers."""
 
     def __init__(self, records):
         self.records = records
@@ -140,18 +168,28 @@ class Simulated:
     def read(self, indices):
         return indices
 
-    def _file_counts(self):
-        return [10**6] * (self.records // 10**6)
+
+def start_of_simulated(records, **options):
+    return start_of_loader(Simulated(records), **options)
 
 
-def start_of_loader(records, *, resume, memory=False, **options):
+def start_of_files(workload, records, **options):
+    """A reader that is open, and names the same indexed file many times."""
+    import tfrio
+
+    paths = [workload.path] * (records // workload.records)
+    with reader_options(workload) as saved, tfrio.RecordReader(paths, **saved) as reader:
+        yield start_of_loader(reader, **options)
+
+
+def start_of_loader(source, *, resume, memory=False, **options):
     """From making a loader to holding its first batch."""
     import tfrio
 
     def new_loader():
-        return tfrio.Loader(Simulated(records), 1024, shuffle=True, **options)
+        return tfrio.Loader(source, 1024, shuffle=True, **options)
 
-    state = new_loader().state_dict() | {"epoch": 9, "position": records - records // 10}
+    state = new_loader().state_dict() | {"epoch": 9, "position": len(source) * 9 // 10}
 
     def timed():
         start = time.perf_counter()
@@ -173,11 +211,12 @@ def start_of_loader(records, *, resume, memory=False, **options):
 
 
 def shuffling(workload):
+    in_order = in_order_from_cache if workload.gzip_of else tfrio_batches
     return Row(
         f"shuffle-{workload.name}",
         f"full shuffle, {workload.name}",
         Contender("tfrio", shuffled, workload),
-        peers=[Contender("tfrio in order", tfrio_batches, workload)],
+        peers=[Contender("tfrio in order", in_order, workload)],
         beside=[
             Contender("no saved index", shuffled, workload, saved_index=False),
             Contender("later epochs", shuffled, workload, reopen=False),
@@ -186,11 +225,11 @@ def shuffling(workload):
         must=0.5,
         goal=0.9,
         scale="percent",
-        note="The file is already inflated in the cache." if workload.gzip_of else "",
+        note="Both sides read the file's inflated copy in the cache." if workload.gzip_of else "",
     )
 
 
-def through_torch(workload, must, peer_records):
+def through_torch(workload, must, peer_records, headline=""):
     return Row(
         f"torch-{workload.name}",
         f"PyTorch, {workload.name}",
@@ -208,26 +247,35 @@ def through_torch(workload, must, peer_records):
             for workers in (0, 2)
         ],
         beside=[
-            Contender("two workers", tfrio_torch, workload, num_workers=2),
-            Contender("stock `DataLoader`", tfrio_torch, workload, stock=True),
+            Contender("two workers", tfrio_torch, workload, num_workers=2, compare=True),
+            Contender("stock `DataLoader`", tfrio_torch, workload, stock=True, compare=True),
         ],
         count=workload.records,
         must=must,
-        note="tfrio indexes the file and shuffles it fully. The peer reads in order, checks no "
-        f"checksum, and is timed on the first {peer_records:,} records.",
+        note="tfrio indexes the file and shuffles it fully. The peer reads "
+        f"{peer_records:,} records in order, and checks no checksum.",
+        headline=headline,
     )
 
 
 def starting(name, title, resume):
     def contender(label, records=BILLION, **options):
-        return Contender(label, start_of_loader, records, resume=resume, **options)
+        return Contender(label, start_of_simulated, records, resume=resume, **options)
 
     return Row(
         name,
         title,
         contender("tfrio"),
         beside=[
-            contender("`shuffle_files=8`", shuffle_files=8),
+            Contender(
+                "1,000 real files with `shuffle_files=8`",
+                start_of_files,
+                workloads.FIELD,
+                BILLION,
+                resume=resume,
+                shuffle_files=8,
+                compare=True,
+            ),
             contender("peak allocation", memory=True, unit="MiB"),
             contender("the same for 10^6 records", 10**6, memory=True, unit="MiB"),
         ],
@@ -239,6 +287,16 @@ def starting(name, title, resume):
 
 ROWS = [
     *map(shuffling, workloads.ALL.values()),
+    Row(
+        "mix",
+        "a `mix` of four readers, tabular",
+        Contender("tfrio", mixed, workloads.TABULAR, 4),
+        peers=[Contender("a plain `Loader`", shuffled, workloads.TABULAR)],
+        count=workloads.TABULAR.records,
+        must=0.7,
+        goal=0.9,
+        scale="percent",
+    ),
     Row(
         "random-raw",
         "random raw records, field",
@@ -256,7 +314,7 @@ ROWS = [
         note=f"{RANDOM_RECORDS:,} records as `bytes`, 1,024 to a call; a pass opens the file.",
     ),
     through_torch(workloads.TABULAR, 20, 10_240),
-    through_torch(workloads.TOKENS, 5, 6_400),
+    through_torch(workloads.TOKENS, 5, 30_000, "shuffled tokens through PyTorch"),
     starting("first-batch", "first batch of 10^9 simulated records", resume=False),
     starting("resume", "resume among 10^9 simulated records", resume=True),
 ]

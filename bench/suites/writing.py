@@ -1,4 +1,7 @@
-"""NumPy columns and Python dicts, written to a new file."""
+"""NumPy columns and Python dicts, written to a new file.
+
+TensorFlow never syncs a file, so a row's subject has `atomic=False`, which does not either.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,8 @@ import numpy as np
 
 import workloads
 from harness import Contender, Row, Timed, cache_folder
+
+SYNCED = "synced, as by default"
 
 
 def columns_of(workload, count):
@@ -52,27 +57,27 @@ def count_records(path):
     return count
 
 
-def tfrio_columns(workload, count, *, step=None, **options):
+def tfrio_columns(workload, count, *, step=None, atomic=False):
     import tfrio
 
     columns, features, step = columns_of(workload, count), workload.features(), step or count
 
     def write(path):
-        with tfrio.ExampleWriter(path, features, **options) as writer:
+        with tfrio.ExampleWriter(path, features, atomic=atomic) as writer:
             for start in range(0, count, step):
                 writer.write_batch({k: v[start : start + step] for k, v in columns.items()})
 
     return timed_writes(write)
 
 
-def tfrio_dicts(workload, count, *, with_spec=True, **options):
+def tfrio_dicts(workload, count, *, with_spec=True, atomic=False):
     import tfrio
 
     records = list(as_dicts(columns_of(workload, count)))
     features = workload.features() if with_spec else None
 
     def write(path):
-        with tfrio.ExampleWriter(path, features, **options) as writer:
+        with tfrio.ExampleWriter(path, features, atomic=atomic) as writer:
             for record in records:
                 writer.write(record)
 
@@ -106,64 +111,53 @@ def tensorflow_writes(workload, count, *, from_columns):
     return timed_writes(write)
 
 
-def plain_write(workload, count):
-    """The same number of bytes, ready in memory, written and synced."""
-    size = os.path.getsize(workload.path) * count // workload.records
-    with open(workload.path, "rb") as file:
-        data = file.read(size)
-
-    def one_pass():
-        with tempfile.TemporaryFile(dir=cache_folder("scratch")) as file:
-            start = time.perf_counter()
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-            return Timed(count, time.perf_counter() - start)
-
-    return one_pass
-
-
 def tensorflow(workload, count, **options):
     return Contender(
         "TensorFlow", tensorflow_writes, workload, count, env="tensorflow", count=count, **options
     )
 
 
-def write_batch(workload, count, peer_count, must, goal):
+def write_batch(workload, count, peer_count, must, goal, headline=""):
     return Row(
         workload.name,
-        f"`write_batch`, {workload.name}",
+        f"`write_batch`, {workload.name}, not synced",
         Contender("tfrio", tfrio_columns, workload, count),
         peers=[tensorflow(workload, peer_count, from_columns=True)],
         beside=[
-            Contender("`atomic=False`", tfrio_columns, workload, count, atomic=False),
-            Contender("a batch a call", tfrio_columns, workload, count, step=workload.batch),
-            Contender("disk's limit", plain_write, workload, count),
+            Contender(SYNCED, tfrio_columns, workload, count, atomic=True, compare=True),
+            Contender(
+                "a batch a call", tfrio_columns, workload, count, step=workload.batch, compare=True
+            ),
         ],
         count=count,
         must=must,
         goal=goal,
-        note=f"tfrio writes and syncs {count:,} records; TensorFlow {peer_count:,}, unsynced.",
+        note=f"tfrio writes {count:,} records, and TensorFlow {peer_count:,}.",
+        headline=headline,
     )
 
 
 ROWS = [
-    write_batch(workloads.FIELD, 1_000_000, 30_000, 50, 150),
-    write_batch(workloads.TABULAR, 200_000, 10_000, 50, 150),
-    write_batch(workloads.TOKENS, 15_000, 3_000, 10, 30),
-    write_batch(workloads.EMBEDDINGS, 25_000, 6_000, 10, 30),
+    write_batch(workloads.FIELD, 1_000_000, 30_000, 100, 200),
+    write_batch(
+        workloads.TABULAR, 200_000, 10_000, 100, 200, "writing 40 scalar columns, not synced"
+    ),
+    write_batch(workloads.TOKENS, 15_000, 3_000, 25, 50),
+    write_batch(workloads.EMBEDDINGS, 25_000, 6_000, 25, 50, "writing embeddings, not synced"),
     Row(
         "dict",
-        "`write(dict)`, field",
+        "`write(dict)`, field, not synced",
         Contender("tfrio", tfrio_dicts, workloads.FIELD, 100_000),
         peers=[tensorflow(workloads.FIELD, 30_000, from_columns=False)],
         beside=[
-            Contender("`atomic=False`", tfrio_dicts, workloads.FIELD, 100_000, atomic=False),
-            Contender("no spec", tfrio_dicts, workloads.FIELD, 100_000, with_spec=False),
+            Contender(SYNCED, tfrio_dicts, workloads.FIELD, 100_000, atomic=True),
+            Contender(
+                "no spec", tfrio_dicts, workloads.FIELD, 100_000, with_spec=False, compare=True
+            ),
         ],
         count=100_000,
         must=8,
         goal=20,
-        note="tfrio writes and syncs 100,000 records; TensorFlow 30,000, unsynced.",
+        note="tfrio writes 100,000 records, and TensorFlow 30,000.",
     ),
 ]
