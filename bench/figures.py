@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from typing import Any
 
 
@@ -31,6 +32,16 @@ def on_scale(value: float | None, result: dict[str, Any]) -> str:
     if result["scale"] == "percent":
         return f"{value:.0%}"
     return f"{number(value)}\N{MULTIPLICATION SIGN}"
+
+
+def compared(comparison: dict[str, Any]) -> str:
+    """This build's speed as a multiple of the baseline's, over the pairs of passes."""
+    ratios, ratio = sorted(comparison["ratios"]), statistics.median(comparison["ratios"])
+    lost = sum(each < 1 for each in ratios)
+    # Chance loses eight pairs of nine once in fifty rows.
+    warning = " SLOWER" * (ratio < 0.97 and lost >= max(0.85 * len(ratios), 3))
+    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}, slower in {lost} of {len(ratios)} passes"
+    return f"{ratio:.2f} of the baseline's {named(comparison)} ({spread}){warning}"
 
 
 def verdict(result: dict[str, Any]) -> str:

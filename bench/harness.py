@@ -19,13 +19,16 @@
 
 A pass returns a count, a `Timed` if it keeps its own clock, or an `Amount` if it measures
 something other than speed. A setup function may instead be a generator that yields the pass
-once and then cleans up.
+once and then cleans up. A new suite's docstring becomes the start of its section in the report.
 """
 
 from __future__ import annotations
 
 import contextlib
+import fnmatch
+import importlib
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +65,7 @@ class Contender:
     first. `env` names a file in `requirements/`; without it the contender has a new process of
     this interpreter to itself. `count` and `unit` replace the row's. With `heap=True` the figure
     is not a speed but the peak growth, in MiB, of the worker's anonymous memory over one pass.
+    `--baseline` runs a row's subject on the other build too, and a side figure if it has `compare`.
     """
 
     def __init__(
@@ -74,10 +78,11 @@ class Contender:
         count: int | None = None,
         unit: str | None = None,
         heap: bool = False,
+        compare: bool = False,
         **kwargs: Any,
     ) -> None:
         self.name, self.setup, self.args, self.kwargs = name, setup, args, kwargs
-        self.env, self.count, self.heap = env, count, heap
+        self.env, self.count, self.heap, self.compare = env, count, heap, compare
         self.unit = "MiB" if heap else unit
 
 
@@ -93,7 +98,8 @@ class Row:
 
     `count` is what every pass must return. `context` is entered in the parent around the row, for
     a server say; the dict that it yields, if any, is added to each contender's keywords.
-    `scale="percent"` prints the ratio as a share; `must` and `goal` stay plain ratios.
+    `scale="percent"` prints the ratio as a share; `must` and `goal` stay plain ratios. With a
+    `headline`, the row is in the report's summary under that name.
     """
 
     name: str
@@ -107,6 +113,25 @@ class Row:
     goal: float | None = None
     scale: Literal["times", "percent"] = "times"
     note: str = ""
+    headline: str = ""
     warm_up: bool = True
     max_passes: int | None = None
     context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+
+
+def find_rows(patterns: list[str]) -> dict[str, Row]:
+    """The rows that match, by `suite.row`. Only the suites named are imported."""
+    suites = sorted(path.stem for path in (BENCH / "suites").glob("[!_]*.py"))
+    rows = {}
+    for pattern in patterns or ["*"]:
+        suite_pattern, _, row_pattern = pattern.partition(".")
+        found = {
+            f"{suite}.{row.name}": row
+            for suite in fnmatch.filter(suites, suite_pattern)
+            for row in importlib.import_module(f"suites.{suite}").ROWS
+            if fnmatch.fnmatch(row.name, row_pattern or "*")
+        }
+        if not found:
+            sys.exit(f"no row matches {pattern!r}; --list shows them all")
+        rows.update(found)
+    return rows

@@ -1,10 +1,15 @@
-"""Turn a results file into Markdown tables and an SVG chart of the ratios."""
+"""Turn a results file into Markdown tables and an SVG chart of the ratios.
+
+They are for users, so they leave out the targets, which `run.py` prints.
+"""
 
 from __future__ import annotations
 
 import argparse
 import collections
 import html
+import importlib
+import inspect
 import json
 import math
 import re
@@ -13,13 +18,14 @@ from pathlib import Path
 from typing import Any
 
 import figures
-from harness import cache_folder
+from harness import cache_folder, find_rows
 
 Results = dict[str, dict[str, Any]]
 
 START, END = "<!-- bench:{} -->", "<!-- /bench:{} -->"
 WIDTH, LABELS, MARGIN, LINE = 880, 390, 60, 22
-COLOURS = {"goal": "#1b7f5c", "met": "#3b78c3", "short": "#c8552d", "": "#7a8490"}
+FASTER, SLOWER = "#3b78c3", "#7a8490"
+NOT_MEASURED = "Not measured on this machine."
 
 
 def table(header: list[str], lines: list[list[str]]) -> str:
@@ -46,11 +52,6 @@ def suite_section(results: Results) -> str:
                 value(result["subject"]),
                 "".join(f"{figure['name']} {value(figure)}" for figure in peer),
                 figures.on_scale(result["ratio"], result),
-                figures.on_scale(result["must"], result),
-                figures.on_scale(result["goal"], result),
-                {"goal": "goal met", "met": "met", "short": "**short**"}.get(
-                    figures.verdict(result), ""
-                ),
             ]
         )
         beside = {
@@ -61,24 +62,40 @@ def suite_section(results: Results) -> str:
             side.append([result["title"], *cells, "; ".join(map(" ".join, beside.items()))])
         if result["note"]:
             notes.append(f"- {result['title']}: {result['note']}")
-    parts = [table(["Work", "tfrio", "Against", "Ratio", "Must reach", "Goal", "Result"], main)]
+    parts = [table(["Work", "tfrio", "Against", "Ratio"], main)]
     if side:
         parts.append(table(["Work", *(n[0].upper() + n[1:] for n in common), "Also"], side))
     return "\n\n".join(parts + ["\n".join(notes)] * bool(notes))
 
 
-def sections(document: dict[str, Any]) -> dict[str, str]:
+def summary(results: Results) -> str:
+    lines = [
+        [row["headline"], row["peers"][0]["name"], figures.on_scale(row["ratio"], row)]
+        for row in results.values()
+        if row["headline"]
+    ]
+    return table(["Work", "Fastest peer", "tfrio's speed, as a multiple"], lines)
+
+
+def current_rows(document: dict[str, Any]) -> Results:
+    """The results of the rows that exist today, in the order of their suites."""
+    names = find_rows([])
+    if missing := [name for name in names if name not in document["rows"]]:
+        print(f"not measured, and so left out: {' '.join(missing)}", file=sys.stderr)
+    return {name: document["rows"][name] for name in names if name in document["rows"]}
+
+
+def suite_sections(results: Results) -> dict[str, str]:
     suites: dict[str, Results] = collections.defaultdict(dict)
-    for name, result in document["rows"].items():
+    for name, result in results.items():
         suites[name.partition(".")[0]][name] = result
-    machine = f"Measured on: {document['machine']}. A rate with no unit is in records a second."
-    return {"machine": machine} | {name: suite_section(rows) for name, rows in suites.items()}
+    return {name: suite_section(rows) for name, rows in suites.items()}
 
 
 def chart(results: Results) -> str:
-    """A bar for each ratio that has a target, on a logarithmic axis, with its targets as ticks."""
-    rows = [r for r in results.values() if r["ratio"] and r["must"] and r["scale"] == "times"]
-    marks = [mark for row in rows for mark in (row["ratio"], row["must"], row["goal"]) if mark]
+    """A bar for each ratio to a peer, on a logarithmic axis."""
+    rows = [row for row in results.values() if row["ratio"] and row["scale"] == "times"]
+    marks = [row["ratio"] for row in rows]
     low, high = math.log(min([0.8, *marks]) / 1.1), math.log(max([10, *marks]))
     top, bottom = 46, 46 + LINE * len(rows)
 
@@ -88,29 +105,22 @@ def chart(results: Results) -> str:
     def text(left: int, y: int, words: str, anchor: str = "start") -> str:
         return f'<text x="{left}" y="{y}" text-anchor="{anchor}">{html.escape(words)}</text>'
 
-    def tick(left: int, start: int, end: int, style: str) -> str:
-        return f'<path d="M{left} {start}V{end}" {style}/>'
-
-    legend = "Speed as a multiple of the fastest peer's. Solid tick: must reach. Dotted: goal."
+    legend = "tfrio's speed as a multiple of the fastest peer's"
     shapes = [f'<rect width="{WIDTH}" height="{bottom + 30}" fill="#fff"/>', text(12, 24, legend)]
     for ratio in (1, 3, 10, 30, 100, 300, 1000):
         if math.log(ratio) <= high:
-            shapes.append(tick(x(ratio), top - 4, bottom, 'stroke="#d8dce0"'))
+            shapes.append(f'<path d="M{x(ratio)} {top - 4}V{bottom}" stroke="#d8dce0"/>')
             shapes.append(
                 text(x(ratio), bottom + 18, figures.on_scale(ratio, {"scale": "times"}), "middle")
             )
     for place, row in enumerate(rows):
         y, (left, right) = top + LINE * place, sorted((x(1), x(row["ratio"])))
-        colour = COLOURS[figures.verdict(row)]
+        colour = FASTER if row["ratio"] >= 1 else SLOWER
         shapes.append(text(LABELS - 8, y + 12, row["title"].replace("`", ""), "end"))
         shapes.append(
             f'<rect x="{left}" y="{y}" width="{right - left}" height="15" fill="{colour}"/>'
         )
         shapes.append(text(WIDTH - 8, y + 12, figures.on_scale(row["ratio"], row), "end"))
-        for target, dashes in ((row["must"], "none"), (row["goal"], "2")):
-            if target:
-                style = f'stroke="#111" stroke-width="1.5" stroke-dasharray="{dashes}"'
-                shapes.append(tick(x(target), y - 2, y + 17, style))
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 30}" '
         'font-family="sans-serif" font-size="12" fill="#222">'
@@ -118,16 +128,23 @@ def chart(results: Results) -> str:
     return "\n".join([head, *shapes, "</svg>\n"])
 
 
-def update(page: str, found: dict[str, str]) -> str:
-    """Replace what stands between each section's markers."""
-    for name, section in found.items():
-        start, end = START.format(name), END.format(name)
-        block = re.search(f"{re.escape(start)}.*?{re.escape(end)}", page, re.DOTALL)
-        if block:
-            page = page.replace(block[0], f"{start}\n\n{section}\n\n{end}")
-        else:
-            print(f"the page has no place for {name}: add {start} {end}", file=sys.stderr)
+def with_places(page: str, suites: dict[str, str]) -> str:
+    """A page that shows any suite gains a section for each that it lacks."""
+    lacking = [name for name in suites if START.format(name) not in page]
+    for name in lacking if len(lacking) < len(suites) else ():
+        about = inspect.getdoc(importlib.import_module(f"suites.{name}"))
+        page += f"\n## {name.capitalize()}\n\n{about}\n\n{START.format(name)}{END.format(name)}\n"
     return page
+
+
+def update(page: str, sections: dict[str, str]) -> str:
+    """Replace what stands between each pair of markers, so that no older figure stays."""
+
+    def block(found: re.Match[str]) -> str:
+        name = found[1]
+        return f"{START.format(name)}\n\n{sections.get(name, NOT_MEASURED)}\n\n{END.format(name)}"
+
+    return re.sub(START.format(r"(\S+)") + ".*?" + END.format(r"\1"), block, page, flags=re.DOTALL)
 
 
 def main() -> None:
@@ -136,19 +153,21 @@ def main() -> None:
     add("--results", type=Path, default=cache_folder() / "results.json")
     add("--chart", type=Path, help="write the chart to this file")
     markers = f"{START.format('SUITE')} and {END.format('SUITE')}"
-    add("--update", type=Path, metavar="PAGE", help=f"put each table between {markers} in PAGE")
+    add("--update", type=Path, nargs="+", default=[], metavar="PAGE", help=f"fill {markers}")
     options = parser.parse_args()
     if not options.results.exists():
         sys.exit(f"{options.results} does not exist; run bench/run.py first")
     document = json.loads(options.results.read_text())
+    results = current_rows(document)
+    suites = suite_sections(results)
+    machine = f"Measured on: {document['machine']}."
+    sections = {"machine": machine, "summary": summary(results), **suites}
     if options.chart:
-        options.chart.write_text(chart(document["rows"]), "utf-8")
-    if options.update:
-        options.update.write_text(
-            update(options.update.read_text("utf-8"), sections(document)), "utf-8"
-        )
-    else:
-        for name, section in sections(document).items():
+        options.chart.write_text(chart(results), "utf-8")
+    for page in options.update:
+        page.write_text(update(with_places(page.read_text("utf-8"), suites), sections), "utf-8")
+    if not options.update:
+        for name, section in sections.items():
             print(f"## {name.capitalize()}\n\n{section}\n")
 
 

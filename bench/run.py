@@ -5,47 +5,42 @@ from __future__ import annotations
 import argparse
 import contextlib
 import fcntl
-import fnmatch
-import importlib
+import functools
 import json
 import os
 import platform
+import re
+import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import figures
 from environments import interpreter
-from harness import BENCH, Row, cache_folder
+from harness import cache_folder, find_rows
 from measure import Runner, prepare
-from worker import ContenderError
+from worker import ContenderError, package_folder
 
-RESULTS_VERSION = 1
-
-
-def find_rows(patterns: list[str]) -> dict[str, Row]:
-    """The rows that match, by `suite.row`. Only the suites named are imported."""
-    suites = sorted(path.stem for path in (BENCH / "suites").glob("[!_]*.py"))
-    rows = {}
-    for pattern in patterns or ["*"]:
-        suite_pattern, _, row_pattern = pattern.partition(".")
-        found = {
-            f"{suite}.{row.name}": row
-            for suite in fnmatch.filter(suites, suite_pattern)
-            for row in importlib.import_module(f"suites.{suite}").ROWS
-            if fnmatch.fnmatch(row.name, row_pattern or "*")
-        }
-        if not found:
-            sys.exit(f"no row matches {pattern!r}; --list shows them all")
-        rows.update(found)
-    return rows
+RESULTS_VERSION = 2
 
 
+def describe_processor() -> str:
+    """With its generation, since a virtual machine's may call itself only "AMD EPYC"."""
+    name, details = platform.processor() or platform.machine(), []
+    with contextlib.suppress(OSError):
+        asked = subprocess.run(["gcc", "-march=native", "-Q", "--help=target"], capture_output=True)
+        details += re.findall(r"-march=[ \t]+(\S+)", asked.stdout.decode())[:1]
+    with contextlib.suppress(OSError):
+        info = dict(re.findall(r"(.+?)\t*: (.*)", Path("/proc/cpuinfo").read_text()))
+        name = info.get("model name", name)
+        details += [f"{key} {info[key]}" for key in ("cpu family", "model") if key in info]
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+@functools.cache
 def describe_machine() -> str:
-    processor = platform.processor() or platform.machine()
-    with contextlib.suppress(OSError), open("/proc/cpuinfo") as info:
-        names = (line.partition(":")[2].strip() for line in info if line.startswith("model name"))
-        processor = next(names, processor)
+    processor = describe_processor()
     system = f"{platform.system()} {platform.machine()}"
     return f"{processor}, {os.cpu_count()} cores, {system}, Python {platform.python_version()}"
 
@@ -62,7 +57,7 @@ def save(path: Path, name: str, result: dict[str, Any]) -> None:
         json.dump(results, file, indent=1)
 
 
-def show(name: str, result: dict[str, Any]) -> None:
+def show(name: str, result: dict[str, Any], seconds: float) -> None:
     targets = [
         f"{kind} {figures.on_scale(result[kind], result)}"
         for kind in ("must", "goal")
@@ -70,9 +65,12 @@ def show(name: str, result: dict[str, Any]) -> None:
     ]
     ratio, verdict = figures.on_scale(result["ratio"], result), figures.verdict(result)
     sides = ", ".join(map(figures.named, [result["subject"], *result["peers"]]))
-    print(f"{name:30} {ratio:>7} {verdict:5} {sides}" + f" ({', '.join(targets)})" * bool(targets))
+    aims = f" ({', '.join(targets)})" if targets else ""
+    print(f"{name:30} {ratio:>7} {verdict:5} {sides}{aims} [{seconds:.0f} s]")
     if result["beside"]:
         print(" " * 44, ", ".join(map(figures.named, result["beside"])))
+    for comparison in result["baseline"]:
+        print(" " * 44, figures.compared(comparison))
     sys.stdout.flush()
 
 
@@ -80,7 +78,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("rows", nargs="*", metavar="SUITE[.ROW]", help="names or globs; all if none")
-    add("--passes", type=int, default=5, help="timed passes of each contender (default 5)")
+    add("--passes", type=int, default=9, help="timed passes of each contender (default 9)")
+    add("--seconds", type=float, default=3, help="fewer passes if they outlast this (default 3)")
+    add("--baseline", metavar="PYTHON", help="also time the tfrio that is installed in this Python")
     add("--no-peers", action="store_true", help="time tfrio alone, and save nothing")
     add("--no-beside", action="store_true", help="leave out the side figures, and save nothing")
     add("--list", action="store_true", help="print the rows' names")
@@ -93,7 +93,15 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     options = parse_arguments()
     failed = False
-    runner = Runner(max(options.passes, 1), not options.no_peers, not options.no_beside)
+    runner = Runner(
+        max(options.passes, 1),
+        options.seconds,
+        with_peers=not options.no_peers,
+        with_beside=not options.no_beside,
+        baseline=options.baseline,
+    )
+    if options.baseline:
+        print(f"{package_folder(None)} beside the baseline {package_folder(options.baseline)}")
     with contextlib.closing(runner):
         for name, row in find_rows(options.rows).items():
             if options.list:
@@ -104,13 +112,14 @@ def main() -> int:
                 for contender in () if options.no_peers else contenders:
                     interpreter(contender.env)
             else:
+                start = time.monotonic()
                 try:
                     result = runner.run(row)
                 except ContenderError as error:
                     print(f"{name} failed: {error}", file=sys.stderr)
                     failed = True
                     continue
-                show(name, result)
+                show(name, result, time.monotonic() - start)
                 failed |= options.check and result["reaches_must"] is False
                 if not (options.no_peers or options.no_beside):
                     save(options.results, name, result)

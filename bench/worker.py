@@ -26,20 +26,34 @@ class ContenderError(Exception):
     """A contender raised, died, or produced the wrong number of items."""
 
 
+def _variables(baseline: str | None) -> dict[str, str]:
+    """PYTHONPATH may name the build under test, which the baseline must not import."""
+    variables = {**QUIET, **os.environ}
+    if baseline:
+        variables.pop("PYTHONPATH", None)
+    return variables
+
+
+def package_folder(baseline: str | None) -> str:
+    """Where a worker finds tfrio."""
+    command = [baseline or sys.executable, "-c", "import tfrio; print(*tfrio.__path__)"]
+    return subprocess.check_output(command, env=_variables(baseline), text=True).strip()
+
+
 class Worker:
     """Between requests the process and its children are stopped, so spinning pools cost nothing."""
 
-    def __init__(self, env: str | None) -> None:
+    def __init__(self, env: str | None, baseline: str | None = None) -> None:
         self._pipe, theirs = Pipe()
         self._log = cache_folder("logs") / f"{env or 'tfrio'}.log"
         with open(self._log, "a") as log, theirs:
             self._process = subprocess.Popen(
-                [interpreter(env), __file__, str(theirs.fileno())],
+                [baseline or interpreter(env), __file__, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={**QUIET, **os.environ},
+                env=_variables(baseline),
                 preexec_fn=os.setpgrp,
             )
 
