@@ -1,11 +1,11 @@
 #include "base/buffer.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <cstdlib>
 #include <mutex>
 #include <new>
+
+#include "os/memory.h"
+#include "os/process.h"
 
 namespace tfrio {
 namespace {
@@ -31,8 +31,7 @@ struct Pool {
 
 // Never destroyed: threads may still return buffers while the process exits.
 Pool& pool = *new Pool;
-[[maybe_unused]] const int kForkHandlers = pthread_atfork(
-    [] { pool.mutex.lock(); }, [] { pool.mutex.unlock(); }, [] { pool.mutex.unlock(); });
+[[maybe_unused]] const bool kSurvivesForks = (os::around_fork([] { pool.mutex.lock(); }, [] { pool.mutex.unlock(); }), true);
 
 bool pooled(size_t capacity) {
   return !kExactBuffers && capacity >= kSmallestPooled && capacity <= kLargestPooled;
@@ -55,9 +54,7 @@ void* take(size_t capacity) {
   const size_t alignment = capacity >= kHugePage ? kHugePage : pooled(capacity) ? 64 : 16;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, capacity) != 0) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-  if (capacity >= kHugePage) madvise(memory, capacity, MADV_HUGEPAGE);
-#endif
+  if (capacity >= kHugePage) os::prefer_huge_pages(memory, capacity);
   return memory;
 }
 

@@ -33,4 +33,8 @@ struct Fault {
   std::string evidence;  // the record that did not parse, or the first bytes of a foreign file
 };
 
+inline Fault file_changed(const std::string& how) {
+  return Fault(Cause::changed, "the file " + how + " after it was opened; make a new reader");
+}
+
 }  // namespace tfrio

@@ -1,9 +1,9 @@
 #include "batch/gather.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <stdexcept>
+
+#include "os/memory.h"
 
 namespace tfrio {
 namespace {
@@ -63,28 +63,17 @@ void read_by_position(const Selection& selection, Places& wanted, Records& out) 
   out.owners.push_back(Block::of(std::move(frames)).owner);
 }
 
-long waits_for_a_device() {
-#if defined(RUSAGE_THREAD)
-  constexpr int kWho = RUSAGE_THREAD;
-#else
-  constexpr int kWho = RUSAGE_SELF;
-#endif
-  rusage usage{};
-  getrusage(kWho, &usage);
-  return usage.ru_majflt;
-}
-
 // Whether touching a few of the records has to wait for a device. `mincore` would not wait, but it
 // does not tell the truth about a file that the user may not write.
 bool seems_cold(const Records& records) {
   const MappedRead reading(records.files);
-  const long before = waits_for_a_device();
+  const long before = os::major_faults();
   for (size_t probe = 0; probe < kColdProbes; ++probe) {
     const Record& record = records.begin()[probe * records.size() / kColdProbes];
     static_cast<void>(*static_cast<const volatile uint8_t*>(record.payload.data));
-    if (probe == 0 && waits_for_a_device() != before) return true;  // Each touch costs a wait.
+    if (probe == 0 && os::major_faults() != before) return true;  // Each touch costs a wait.
   }
-  return waits_for_a_device() != before;
+  return os::major_faults() != before;
 }
 
 // Page faults would read a shuffled batch one record at a time, each with much that is not needed.

@@ -1,11 +1,11 @@
 #include "batch/pipeline.h"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+
+#include "os/process.h"
 
 namespace tfrio {
 namespace {
@@ -202,12 +202,12 @@ class Pipeline::State {
 };
 
 Pipeline::Pipeline(std::shared_ptr<const Plan> plan, const PipelineOptions& options)
-    : state_(std::make_unique<State>(std::move(plan), options)), owner_pid_(getpid()) {
+    : state_(std::make_unique<State>(std::move(plan), options)), owner_pid_(os::process_id()) {
   state_->start();
 }
 
 Pipeline::~Pipeline() {
-  if (getpid() != owner_pid_) static_cast<void>(state_.release());
+  if (os::process_id() != owner_pid_) static_cast<void>(state_.release());
 }
 
 void Pipeline::push(Piece piece) { state_->push(std::move(piece)); }

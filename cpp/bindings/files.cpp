@@ -1,5 +1,3 @@
-#include <fcntl.h>
-
 #include "bindings/bindings.h"
 #include "record/records.h"
 
@@ -24,14 +22,7 @@ void register_files(py::module_& module) {
     return extents;
   });
 
-  module.def(
-      "start_writeback",
-      []([[maybe_unused]] int descriptor) {
-#if defined(__linux__)
-        sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
-      },
-      py::call_guard<ReleaseGil>());
+  module.def("start_writeback", os::start_writeback, py::call_guard<ReleaseGil>());
 
   py::class_<ReadOptions>(module, "ReadOptions")
       .def(py::init([](bool verify, const std::string& on_error, uint64_t max_record_bytes) {

@@ -6,9 +6,10 @@
 #pragma once
 
 #include <pybind11/pybind11.h>
-#include <unistd.h>
 
 #include <optional>
+
+#include "os/process.h"
 
 namespace tfrio::bindings {
 
@@ -18,7 +19,7 @@ auto sleeping_at_exit(Call&& call) {
   try {
     return call();
   } catch (...) {
-    for (;;) pause();
+    os::sleep_forever();
   }
 }
 

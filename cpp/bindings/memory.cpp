@@ -40,6 +40,17 @@ py::object make_holder(Span bytes, Buffer buffer, py::handle owner) {
   return py::reinterpret_steal<py::object>(&holder->base);
 }
 
+void teach_numpy_bfloat16() {
+  try {
+    py::module_::import("ml_dtypes");
+  } catch (py::error_already_set& error) {
+    if (!error.matches(PyExc_ModuleNotFoundError)) throw;
+    const py::str advice = "this needs ml_dtypes, which is not installed: pip install 'tfrio[bfloat16]'";
+    PyErr_SetImportErrorSubclass(PyExc_ModuleNotFoundError, advice.ptr(), py::str("ml_dtypes").ptr(), nullptr);
+    throw py::error_already_set();
+  }
+}
+
 }  // namespace
 
 py::object hold(Buffer buffer) {
@@ -69,8 +80,7 @@ py::dtype numpy_dtype(DType dtype) {
   static PyObject* known[256];
   PyObject*& entry = known[static_cast<uint8_t>(dtype)];
   if (!entry) {
-    if (dtype == DType::bfloat16)
-      py::module_::import("tfrio._extras").attr("require")("ml_dtypes", "bfloat16");
+    if (dtype == DType::bfloat16) teach_numpy_bfloat16();
     entry = py::dtype(dtype == DType::bytes ? "O" : info(dtype).name).release().ptr();
   }
   return py::reinterpret_borrow<py::dtype>(entry);

@@ -2,12 +2,9 @@
 #if defined(__aarch64__)
 #include <arm_acle.h>
 #include <arm_neon.h>
-#if defined(__linux__)
-#include <asm/hwcap.h>
-#include <sys/auxv.h>
-#endif
 
 #include "crc32c/crc32c.h"
+#include "os/cpu.h"
 
 #if defined(__APPLE__)  // Every Apple processor has both, and the compiler assumes so.
 #define TFRIO_TARGET_CRC
@@ -54,16 +51,9 @@ TFRIO_TARGET_FOLD TFRIO_INLINE Vector fold(Vector lanes, Vector by) {
 namespace tfrio::crc32c {
 
 void add_arm(std::vector<Kernel>& kernels) {
-#if defined(__linux__)
-  const bool has_crc = getauxval(AT_HWCAP) & HWCAP_CRC32;
-  const bool has_pmull = getauxval(AT_HWCAP) & HWCAP_PMULL;
-#elif defined(__APPLE__)
-  const bool has_crc = true, has_pmull = true;
-#else
-  const bool has_crc = false, has_pmull = false;
-#endif
-  if (has_crc && has_pmull) kernels.push_back({"armv8+pmull", extend_folding, of_word});
-  if (has_crc) kernels.push_back({"armv8", extend_serially, of_word});
+  const os::Cpu has = os::cpu();
+  if (has.crc && has.pmull) kernels.push_back({"armv8+pmull", extend_folding, of_word});
+  if (has.crc) kernels.push_back({"armv8", extend_serially, of_word});
 }
 
 }  // namespace tfrio::crc32c

@@ -7,7 +7,6 @@ namespace tfrio::crc32c {
 std::vector<Kernel> usable_kernels() {
   std::vector<Kernel> kernels;
 #if defined(__x86_64__)
-  __builtin_cpu_init();
   add_x86_512(kernels);
   add_x86_256(kernels);
   add_x86(kernels);

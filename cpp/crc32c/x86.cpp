@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "crc32c/crc32c.h"
+#include "os/cpu.h"
 
 #define TFRIO_TARGET_CRC __attribute__((target("sse4.2")))
 #define TFRIO_TARGET_FOLD __attribute__((target("sse4.2,pclmul")))
@@ -34,8 +35,9 @@ TFRIO_TARGET_FOLD TFRIO_INLINE Vector fold(Vector lanes, Vector by) {
 namespace tfrio::crc32c {
 
 void add_x86(std::vector<Kernel>& kernels) {
-  if (!__builtin_cpu_supports("sse4.2")) return;
-  if (__builtin_cpu_supports("pclmul"))
+  const os::Cpu has = os::cpu();
+  if (!has.sse42) return;
+  if (has.pclmul)
     kernels.push_back({"sse4.2+pclmul", extend_folding, of_word});
   kernels.push_back({"sse4.2", extend_serially, of_word});
 }

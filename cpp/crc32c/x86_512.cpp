@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "crc32c/crc32c.h"
+#include "os/cpu.h"
 
 #define TFRIO_TARGET_FOLD __attribute__((target("sse4.2,pclmul,avx512f,bmi2,vpclmulqdq")))
 #define TFRIO_TARGET_CRC TFRIO_TARGET_FOLD
@@ -34,8 +35,9 @@ TFRIO_TARGET_FOLD TFRIO_INLINE Vector fold(Vector lanes, Vector by) {
 namespace tfrio::crc32c {
 
 void add_x86_512(std::vector<Kernel>& kernels) {
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("bmi2") &&
-      __builtin_cpu_supports("vpclmulqdq")) {
+  const os::Cpu has = os::cpu();
+  if (has.avx512f && has.bmi2 &&
+      has.vpclmulqdq) {
     kernels.push_back({"avx512+vpclmulqdq", extend_folding, of_word});
   }
 }

@@ -45,7 +45,6 @@ uint8_t* encode_portably(const int64_t* values, size_t count, uint8_t* out) {
 std::vector<Kernel> usable_kernels() {
   std::vector<Kernel> kernels;
 #if defined(__x86_64__)
-  __builtin_cpu_init();
   add_avx512(kernels);
   add_avx2(kernels);
 #elif defined(__aarch64__)

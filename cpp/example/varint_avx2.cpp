@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #include "example/varint.h"
+#include "os/cpu.h"
 
 #define TFRIO_TARGET __attribute__((target("avx2,bmi,bmi2,popcnt")))
 
@@ -92,7 +93,8 @@ namespace tfrio::varint {
 const Kernel avx2_kernel{"avx2", count, decode, encode};
 
 void add_avx2(std::vector<Kernel>& kernels) {
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+  const os::Cpu has = os::cpu();
+  if (has.avx2 && has.bmi2)
     kernels.push_back(avx2_kernel);
 }
 

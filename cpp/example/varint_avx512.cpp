@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "example/varint.h"
+#include "os/cpu.h"
 
 #define TFRIO_TARGET \
   __attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi,bmi2,popcnt")))
@@ -102,8 +103,9 @@ TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
 }  // namespace
 
 void add_avx512(std::vector<Kernel>& kernels) {
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
-      __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("bmi2")) {
+  const os::Cpu has = os::cpu();
+  if (has.avx512bw && has.avx512vbmi &&
+      has.avx512vbmi2 && has.bmi2) {
     kernels.push_back({"avx512", count, decode, avx2_kernel.encode});
   }
 }

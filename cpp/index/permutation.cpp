@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/kernels.h"
+#include "os/cpu.h"
 
 namespace tfrio {
 namespace {
@@ -82,7 +83,7 @@ __attribute__((target("avx2"))) void encipher_avx2(const FeistelNetwork& network
 std::vector<Kernel> usable_kernels() {
   std::vector<Kernel> kernels;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) kernels.push_back({"avx2", encipher_avx2});
+  if (os::cpu().avx2) kernels.push_back({"avx2", encipher_avx2});
 #endif
   kernels.push_back({"portable", encipher_portable});
   return kernels;

@@ -9,7 +9,7 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kChecksumAt = 44;
-constexpr off_t kSmallestMapped = 64 << 10;  // a smaller table is not worth one of the mappings
+constexpr uint64_t kSmallestMapped = 64 << 10;  // a smaller table is not worth one of the mappings
 
 [[noreturn]] void refuse(const std::string& why) { throw Fault(Cause::stale, "the index " + why); }
 
@@ -62,8 +62,8 @@ Table::Table(std::string_view magic, Block image, std::shared_ptr<const LocalFil
 }
 
 Table Table::open(std::string_view magic, const std::string& path, bool map) {
-  struct stat status;
-  map = map && stat(path.c_str(), &status) == 0 && status.st_size >= kSmallestMapped;
+  const std::optional<os::FileStatus> status = map ? os::status_of(path) : std::nullopt;
+  map = status && status->size >= kSmallestMapped;
   const auto file = std::make_shared<const LocalFile>(path, map);
   if (file->mapping()) return Table(magic, {{file->mapping(), file->size()}, file}, file);
   Buffer image;

@@ -1,41 +1,20 @@
 // A regular file as it was when opened: mapped, or read by position. It holds no descriptor.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <atomic>
 #include <string>
 #include <vector>
 
+#include "os/file.h"
 #include "record/block.h"
 
 namespace tfrio {
 
-struct Extent {
-  uint64_t offset;
-  uint64_t size;
-};
+using os::Descriptor;
+using os::Extent;
 
 // The parts of a file whose joined CRC-32C is its fingerprint. Saved indexes depend on these.
 std::vector<Extent> sampled_extents(uint64_t file_size);
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int number() const { return number_; }
-  // Fills `out` whole, or throws.
-  void read(Extent extent, uint8_t* out) const;
-  // Fills `out` only if that needs no wait for the device.
-  bool read_if_cached(Extent extent, uint8_t* out) const;
-  // Has the kernel start reading, and does not wait.
-  void request(Extent extent) const;
-
- private:
-  int number_;
-};
 
 class LocalFile {
  public:
@@ -45,7 +24,7 @@ class LocalFile {
   LocalFile(const LocalFile&) = delete;
   ~LocalFile();
 
-  uint64_t size() const { return status_.st_size; }
+  uint64_t size() const { return status_.size; }
   uint32_t fingerprint() const { return fingerprint_; }
   // Null if the file is not mapped. Valid while this object lives; read it under a `MappedRead`.
   const uint8_t* mapping() const { return mapping_; }
@@ -68,14 +47,13 @@ class LocalFile {
 
  private:
   uint32_t sample(const Descriptor& file) const;
-  bool same_inode(const struct stat& now) const;
-  void check_same_data(const struct stat& now) const;
+  void check_same_data(const os::FileStatus& now) const;
 
   std::string path_;
-  struct stat status_;
+  os::FileStatus status_;
   uint32_t fingerprint_;
   const uint8_t* mapping_ = nullptr;
-  void* lock_keeper_ = nullptr;  // an unreadable page of a file that is not mapped
+  const uint8_t* lock_keeper_ = nullptr;  // an unreadable page of a file that is not mapped
   mutable std::atomic<uint64_t> misses_{0};
   mutable std::atomic<bool> read_widely_{false};
   mutable std::atomic<int64_t> accepted_time_;

@@ -1,34 +1,25 @@
 #include "record/mapped_read.h"
 
-#include <signal.h>
-
 #include "base/fault.h"
+#include "os/process.h"
 
 namespace tfrio {
 namespace {
 
 thread_local const std::vector<OpenFile>* volatile files_in_use = nullptr;
-struct sigaction earlier_action;
 
-void on_bus_error(int signal, siginfo_t* info, void*) {
+bool absorb_bus_error(const void* address) {
   if (const auto* files = files_in_use) {
     for (const OpenFile& open : *files) {
-      if (open.file->absorb_bus_error(info->si_addr)) return;
+      if (open.file->absorb_bus_error(address)) return true;
     }
   }
-  sigaction(signal, &earlier_action, nullptr);
-  raise(signal);
+  return false;
 }
 
 bool handler_is_ours() {
-  [[maybe_unused]] static const int installed = [] {
-    struct sigaction action = {};
-    action.sa_sigaction = on_bus_error;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    return sigaction(SIGBUS, &action, &earlier_action);
-  }();
-  struct sigaction current;
-  return sigaction(SIGBUS, nullptr, &current) == 0 && current.sa_sigaction == on_bus_error;
+  [[maybe_unused]] static const bool installed = (os::handle_bus_errors(absorb_bus_error), true);
+  return os::handles_bus_errors();
 }
 
 void check(const OpenFile& open) {

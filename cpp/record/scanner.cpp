@@ -5,7 +5,7 @@
 namespace tfrio {
 namespace {
 
-constexpr size_t kEvidenceBytes = 256;
+constexpr size_t kEvidenceBytes = 512;  // A tar archive's signature lies past 256.
 
 // The sound header that is one bit away, if there is one.
 std::optional<Header> mended(Header header) {

@@ -1,0 +1,42 @@
+#include "os/process.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+namespace tfrio::os {
+namespace {
+
+BusErrorHandler bus_error_handler;
+struct sigaction earlier_action;
+
+void on_bus_error(int signal, siginfo_t* info, void*) {
+  if (bus_error_handler(info->si_addr)) return;
+  sigaction(signal, &earlier_action, nullptr);
+  raise(signal);
+}
+
+}  // namespace
+
+int process_id() { return getpid(); }
+
+void around_fork(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
+
+void sleep_forever() {
+  for (;;) pause();
+}
+
+void handle_bus_errors(BusErrorHandler handler) {
+  bus_error_handler = handler;
+  struct sigaction action = {};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigaction(SIGBUS, &action, &earlier_action);
+}
+
+bool handles_bus_errors() {
+  struct sigaction current;
+  return sigaction(SIGBUS, nullptr, &current) == 0 && current.sa_sigaction == on_bus_error;
+}
+
+}  // namespace tfrio::os
