@@ -8,12 +8,25 @@ from pathlib import Path
 TFRIO = str(Path(sys.executable).with_name("tfrio"))
 
 
-def run(*arguments, status=0, input=None, env=None):
+def run(*arguments, status=0, input=None, env=None, memory=None):
     """The result, with its output as text. No run may print a traceback."""
-    done = subprocess.run([TFRIO, *map(str, arguments)], capture_output=True, input=input, env=env)
+    cap = ["sh", "-c", f'ulimit -v {memory >> 10} && exec "$@"', "sh"] if memory else []
+    command = [*cap, TFRIO, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, input=input, env=env)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def in_process(*arguments, status=0):
+    """As `run`, for tests that make many runs."""
+    from click.testing import CliRunner
+
+    from tfrio._cli import tfrio
+
+    done = CliRunner().invoke(tfrio, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == status, done.output
     return done
 
 

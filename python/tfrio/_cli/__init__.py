@@ -30,11 +30,17 @@ class _Commands(click.Group):
             # Python flushes once more at exit, which would complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
-        except (TFRecordError, OSError, ValueError, TypeError, ModuleNotFoundError) as error:
-            say(explain(error), "error")
-            is_usage = isinstance(error, (FileNotFoundError, FileExistsError, IsADirectoryError))
-            is_data = isinstance(error, (TFRecordError, OSError)) and not is_usage
-            ctx.exit(BAD_DATA if is_data else BAD_USAGE)
+        except (FileNotFoundError, FileExistsError, IsADirectoryError) as error:
+            _fail(error, BAD_USAGE)
+        except (TFRecordError, OSError, MemoryError) as error:
+            _fail(error, BAD_DATA)
+        except (ValueError, TypeError, ImportError) as error:
+            _fail(error, BAD_USAGE)
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    say(explain(error), "error")
+    sys.exit(status)
 
 
 def _print_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:

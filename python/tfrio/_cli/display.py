@@ -14,6 +14,7 @@ from .._features.parse import parse_tensor
 from .._signatures import IMAGES, kind_of
 from .._summary.contents import Contents, Values, contents_of
 from .._wording import byte_size, counted, plain
+from .output import column_width
 
 _VALUES = 8
 _BYTES_VALUES = 3
@@ -38,7 +39,7 @@ class Display:
         if (contents := contents_of(payload, self._keys)) is None:
             return f"{title}\n  not an Example: {self._bytes(payload)}"
         rows = list(self._rows(contents))
-        width = max((len(key) for key, _, _ in rows), default=0)
+        width = column_width(len(key) for key, _, _ in rows)
         lines = [
             f"  {click.style(key.ljust(width), fg='cyan')}  {click.style(kind.ljust(5), dim=True)}"
             f"  {text}"

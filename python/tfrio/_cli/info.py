@@ -14,7 +14,7 @@ from .._storage.paths import expand
 from .._storage.sources import Source
 from .._wording import byte_size, counted, plain
 from . import arguments
-from .output import fail_on, print_fields, print_json, print_table, progress
+from .output import fail_on, print_fields, print_json, print_table, progress, warn_if_idle
 from .passes import Advance, count_records, each_file
 
 _SAMPLE_RECORDS = 1000
@@ -43,6 +43,7 @@ def info(paths: list[Any], sample: int | None, as_json: bool) -> None:
     from ..tfds import _summary as _tfds
 
     if len(paths) == 1 and isinstance(paths[0], str) and _tfds.is_dataset_folder(paths[0]):
+        warn_if_idle("--sample", sample, False, "where metadata lists the features")
         dataset = _tfds.summary(paths[0])
         return print_json(dataset) if as_json else _print_dataset(dataset, paths[0])
     sources = [spooled(source) for source in expand(paths)]

@@ -11,7 +11,6 @@ from __future__ import annotations
 import base64
 import json
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ Array = npt.NDArray[Any]
 
 RECORD = "$record"
 FEATURE_LISTS = "$feature_lists"
+FLOAT32_LIMIT = 2.0**128 - 2.0**103  # From here on, rounding gives infinity.
 _TAGS = ("$float", "$int64", "$base64")
 
 
@@ -87,7 +87,10 @@ def untagged(value: dict[str, Any]) -> Array:
     allowed = (int,) if tag == "$int64" else (int, float, str)
     if not all(isinstance(item, allowed) for item in items):
         raise ValueError(f"{tag} holds a value of another kind")
-    return np.array(items, np.int64 if tag == "$int64" else np.float64)
+    values = np.array(items, np.int64 if tag == "$int64" else np.float64)
+    if (np.isfinite(values) & (np.abs(values) >= FLOAT32_LIMIT)).any():
+        raise ValueError(f"{tag} holds a value that is too large for float32")
+    return values
 
 
 def decode_base64(text: Any) -> bytes:
@@ -95,12 +98,3 @@ def decode_base64(text: Any) -> bytes:
         return base64.b64decode(text, validate=True)
     except (TypeError, ValueError):
         raise ValueError("a value is not base64 text") from None
-
-
-def flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The keys of nested objects are joined by slashes, and nulls are left out."""
-    for key, value in record.items():
-        if isinstance(value, dict) and not is_tagged(value):
-            yield from flattened(value, f"{prefix}{key}/")
-        elif value is not None:
-            yield prefix + key, value

@@ -19,6 +19,7 @@ BAD_USAGE = 2
 stopping = threading.Event()
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_WIDEST_COLUMN = 120
 _QUIET_SECONDS = 0.3  # Work that ends sooner shows no progress bar.
 
 
@@ -29,7 +30,14 @@ def say(message: str, label: str) -> None:
         click.echo(f"{prefix} {plain(message)}", file=sys.stderr)
 
 
+def warn_if_idle(flag: str, is_given: Any, has_effect: Any, why: str) -> None:
+    if is_given and not has_effect:
+        say(f"{flag} has no effect {why}", "warning")
+
+
 def explain(error: BaseException) -> str:
+    if isinstance(error, MemoryError):  # Its text, if any, is an allocator's.
+        return "there is not enough memory for this data"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)
@@ -54,12 +62,17 @@ def print_fields(fields: dict[str, str]) -> None:
         click.echo(f"{click.style(name.ljust(width), bold=True)}  {plain(value)}")
 
 
+def column_width(widths: Iterable[int]) -> int:
+    """A very long cell sticks out, instead of padding every other line."""
+    return max((width for width in widths if width <= _WIDEST_COLUMN), default=0)
+
+
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
     """The first `left` columns are aligned left, as are histograms; the others right."""
     from rich.cells import cell_len
 
     lines = [titles, *([plain(cell) for cell in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [column_width(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for cells in lines:
         padded = []
         for place, (cell, width) in enumerate(zip(cells, widths, strict=True)):

@@ -78,8 +78,10 @@ def surveyed(
     plan = Plan({p: Keyed(p[0], AsStored(p[1])) for p in places} or None, packed=True).core
     survey = Survey(distributions=distributions)
     for job in Scan(sources, advance).jobs(plan, batch_size=BATCH_RECORDS, most_bytes=BATCH_BYTES):
-        columns = job.take_batch(plan).items()
-        survey.add_batch(((at[0] if keys else at, column) for at, column in columns), len(job))
+        columns: Any = job.take_batch(plan).items()
+        if keys:  # Each was sought in both places.
+            columns = [(key, column) for (key, _), column in columns if column._present.any()]
+        survey.add_batch(columns, len(job))
         if survey.conflict is not None:
             raise ParseError(str(survey.conflict), path=sources[job.place(0)[0]].name)
     return survey
@@ -93,7 +95,7 @@ def each_file(
     def attempt(source: Source) -> tuple[Source, T | Exception]:
         try:
             return source, work(source)
-        except (TFRecordError, OSError) as error:
+        except (TFRecordError, OSError, MemoryError) as error:
             return source, error
 
     threads = min(thread_count(threads), len(sources))

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from .._storage.paths import expand
 from .._storage.sources import Source, write_atomically
 from .._wording import counted
 from . import arguments
-from .output import say
+from .output import say, warn_if_idle
 from .passes import check_keys
 
 Numbered = Iterable[tuple[int, bytes]]
@@ -117,34 +118,35 @@ def _print(
     from .display import Display
     from .jsonl import Encoder
 
-    line = Encoder(keys).line
-    display, pictures = Display(keys, full), dict[str, bytes]()
+    warn_if_idle("--full", full, not as_json, "with --json, which never shortens")
+    warn_if_idle("--overwrite", overwrite, images, "without --images")
+    line, display, pictures = Encoder(keys).line, Display(keys, full), dict[str, bytes]()
     for number, payload in records:
         if as_json:
             sys.stdout.write(line(payload))
         else:
             click.echo(display.record(number, payload))
         if images is not None:
-            _add_pictures(pictures, number, payload, keys)
+            pictures.update(_pictures(number, payload, keys))
     if images is not None:
         _save(pictures, images, overwrite)
 
 
-def _add_pictures(
-    pictures: dict[str, bytes], number: int, payload: bytes, keys: list[str] | None
-) -> None:
+def _pictures(number: int, payload: bytes, keys: list[str] | None) -> Iterator[tuple[str, bytes]]:
+    """With file names that differ, also where case is ignored."""
     from .._summary.contents import bytes_values
     from .display import image_suffix
 
+    uses = Counter[tuple[str, str]]()
     for key, values in bytes_values(payload, keys):
         # Keys come from the file, so they must not choose a folder.
         stem = f"{number:05}-{re.sub(r'[^A-Za-z0-9_]', '_', key)[:150]}"
         for place, value in enumerate(values):
             if suffix := image_suffix(value):
                 name = f"{stem}-{place:03}" if len(values) > 1 else stem
-                while f"{name}.{suffix}" in pictures:
-                    name += "_"
-                pictures[f"{name}.{suffix}"] = value
+                uses[name.lower(), suffix] += 1
+                use = uses[name.lower(), suffix]
+                yield f"{name}{f'.{use}' * (use > 1)}.{suffix}", value
 
 
 def _save(pictures: dict[str, bytes], folder: str, overwrite: bool) -> None:

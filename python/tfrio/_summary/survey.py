@@ -46,14 +46,11 @@ class Survey:
     def add_batch(self, columns: Iterable[tuple[str, Ragged]], records: int) -> None:
         """`columns` come from a packed plan. An empty list shows no kind there."""
         for name, column in columns:
-            assert column._present is not None
-            if not (present := int(np.count_nonzero(column._present))):
-                continue
             in_lists = isinstance(column.values, Ragged)
             lists = column.values if in_lists else column
             key = self._key(name, in_lists, _kind(lists.values))
-            key.records += present
             lengths = column.lengths[column._present]
+            key.records += len(lengths)
             key.filled += int(np.count_nonzero(lengths))
             if in_lists:
                 key.steps.update(_extremes(lengths))

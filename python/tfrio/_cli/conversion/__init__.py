@@ -16,6 +16,7 @@ from ..._storage.urls import is_url, public
 from ..._writing.writers import ExampleWriter, RecordWriter
 from ...text._options import Options
 from ..jsonl import Encoder
+from ..output import warn_if_idle
 from ..passes import BATCH_BYTES, BATCH_RECORDS, Scan, check_keys
 from . import formats
 from .output import check_destination, discarding, output_file
@@ -37,7 +38,7 @@ def run(request: Request) -> Result:
     is_sharded = bool(request.shards or request.max_shard_bytes)
     check_destination(request.dst, is_sharded, request.overwrite)
     sources = repeatable_sources(request.src)
-    origin = request.from_format or formats.of_input(sources[0])
+    origin = request.from_format or formats.of_input(sources)
     _check_flags(request, origin, target)
     spec = None
     if target != "tfrecord":
@@ -78,19 +79,21 @@ def _check_flags(request: Request, origin: str, target: str) -> None:
         raise ValueError(f"{flag} does not apply to a conversion from {origin} to {target}")
     if request.shards and request.max_shard_bytes:
         raise ValueError("give --shards or --max-shard-bytes, not both")
+    is_compressed = request.dst_compression != "none"
+    warn_if_idle("--level", request.level is not None, is_compressed, "on uncompressed output")
+    warn_if_idle("--seed", request.seed, request.is_shuffled, "without --shuffle")
 
 
 def _writer_options(request: Request) -> dict[str, Any]:
     names = ("level", "shards", "max_shard_bytes", "index", "overwrite")
-    return {name: getattr(request, name) for name in names} | {
-        "compression": request.compression or "auto"
-    }
+    options = {name: getattr(request, name) for name in names}
+    return options | {"compression": request.compression or "auto"}
 
 
 def _copy(request: Request, sources: list[Source]) -> tuple[int, list[str]]:
     """The payloads stay as they are, whatever they hold."""
     with discarding(RecordWriter(request.dst, **_writer_options(request))) as writer:
-        if request.shuffle or request.shuffle_files:
+        if request.is_shuffled:
             records = _shuffle(request, sources, writer)
         else:
             scan = Scan(sources, request.advance)
@@ -134,7 +137,7 @@ def _importer(request: Request, sources: list[Source], origin: str) -> Importer:
 
 
 def _import(request: Request, importer: Importer) -> tuple[int, list[str]]:
-    if not (request.shuffle or request.shuffle_files):
+    if not request.is_shuffled:
         return _write(importer, request.dst, _writer_options(request))
     # A shuffle needs the records in a file. The system's temporary folder may be small.
     near = None if is_url(request.dst) else os.path.dirname(local_name(request.dst)) or "."

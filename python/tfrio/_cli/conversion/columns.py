@@ -19,7 +19,7 @@ from ..._summary.survey import Key
 from ..passes import BATCH_BYTES, BATCH_RECORDS, Scan, count_records, surveyed
 from .request import Request
 
-_ELSEWHERE = "JSON Lines and Parquet can hold it, or --keys leaves it out"
+ELSEWHERE = "JSON Lines and Parquet can hold it, or --keys leaves it out"
 
 
 class Column(NamedTuple):
@@ -86,7 +86,7 @@ def _dtype(key: Key) -> Any:
 def _given_column(key: str, spec: specs.Feature) -> Column:
     # Pixels, which are slow to make, have a dtype without declaring one.
     if spec._fixed_shape is None or (spec._dtype is None and not spec._is_slow):
-        raise ParseError(f"its spec has no fixed shape; {_ELSEWHERE}", key=key)
+        raise ParseError(f"its spec has no fixed shape; {ELSEWHERE}", key=key)
     return Column(spec, spec._fixed_shape, 0)
 
 
@@ -95,7 +95,7 @@ def _column(key: Key, records: int) -> Column:
     if key.in_lists or shortest != longest:
         varying = f"records have {shortest} to {longest} values"
         what = "this is a feature list" if key.in_lists else varying
-        raise ParseError(f"{what}, which no column fits; {_ELSEWHERE}", key=key.name)
+        raise ParseError(f"{what}, which no column fits; {ELSEWHERE}", key=key.name)
     shape, missing = (longest,) if longest > 1 else (), records - key.filled
     if key.content is not None:
         return Column(specs.RepeatedFeature(key.content), (*shape, *key.content.shape), missing)
@@ -103,12 +103,12 @@ def _column(key: Key, records: int) -> Column:
 
 
 def column_batches(
-    sources: list[Source], columns: dict[str, Column]
+    sources: list[Source], columns: dict[str, Column], row_bytes: int = 0
 ) -> Iterator[tuple[int, dict[str, Cells]]]:
     features = {key: column.spec for key, column in columns.items()}
-    # Defaults, images and empty cells take more room than their records.
-    width = sum(math.prod(column.shape) for column in columns.values())
-    size = min(BATCH_BYTES // (width + 1) + 1, BATCH_RECORDS)
+    # Defaults, pixels, padding and empty cells take more room than their records.
+    row_bytes = max(row_bytes, sum(math.prod(column.shape) for column in columns.values()), 1)
+    size = min(BATCH_BYTES // row_bytes + 1, BATCH_RECORDS)
     with ExampleReader(sources, features) as reader:
         plan = reader._batch_plan()
         for job in Scan(sources).jobs(
@@ -127,6 +127,6 @@ def _cells(key: str, values: Any, column: Column) -> Cells:
         try:
             texts = [v if isinstance(v, str) else str(v, "utf-8") for v in values.flat]
         except UnicodeDecodeError:
-            raise ParseError(f"these bytes are not UTF-8 text; {_ELSEWHERE}", key=key) from None
+            raise ParseError(f"these bytes are not UTF-8 text; {ELSEWHERE}", key=key) from None
         values = np.array(texts, object).reshape(values.shape)
     return Cells(values, present if column.missing else None)

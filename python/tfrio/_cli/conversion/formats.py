@@ -48,11 +48,11 @@ def of_output(path: str) -> str:
     return _SUFFIXES.get(suffix, "tfrecord")
 
 
-def of_input(source: Source) -> str:
+def of_input(sources: list[Source]) -> str:
     """Any text table is "csv": its delimiter is found later."""
-    head = b""
-    with contextlib.suppress(ParseError), contextlib.closing(inflated(source)) as chunks:
-        head = next(chunks, b"")[:1000]
+    # A job's first part is often empty, and then shows no format.
+    heads = zip(sources, map(_head, sources), strict=True)
+    source, head = next((both for both in heads if both[1]), (sources[0], b""))
     if _core.is_record_header(head[:12]) or _core.is_record_header(source.read_range(0, 12)):
         return "tfrecord"
     if (kind := kind_of(head)) in ("parquet", "npy"):
@@ -66,6 +66,12 @@ def of_input(source: Source) -> str:
     if _JSON_START.match(head.replace(b"\0", b"")):
         return "jsonl"
     return "csv" if by_name is None or by_name in TABLES else by_name
+
+
+def _head(source: Source) -> bytes:
+    with contextlib.suppress(ParseError), contextlib.closing(inflated(source)) as chunks:
+        return next(chunks, b"")[:1000]
+    return b""
 
 
 def _seems_binary(head: bytes, source: Source) -> bool:

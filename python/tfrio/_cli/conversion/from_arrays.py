@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
+import shutil
+import tempfile
 import tokenize
 import zipfile
 import zlib
@@ -13,18 +15,21 @@ from typing import IO, Any
 import numpy as np
 import numpy.typing as npt
 
-from ..._errors import ParseError
+from ..._errors import LimitError, ParseError
 from ..._features.specs import FixedLenFeature, InferredFeatures, TensorFeature
 from ..._storage.inputs import open_binary
 from ..._storage.sources import Source
+from ..._wording import byte_size
 from ..._writing.writers import ExampleWriter
 from ...text._groups import regroup, stack
-from .request import Request
+from .request import Request, unique
 
 Array = npt.NDArray[Any]
 
 _BATCH_BYTES = 1 << 22
 _DEFAULT_NAME = "array"
+_MOST_ROW_BYTES = 2**31  # Readers refuse a longer record.
+_MOST_EMPTY = 1 << 20  # Rows or values that a header declares, and no byte of the file backs.
 
 
 class _Stream:
@@ -44,6 +49,10 @@ class _Stream:
         self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         if min(self.shape) < 0 or self.shape[0] * self.row_bytes > size - file.tell():
             raise ValueError(f"the file ends inside {name!r}, an array of the shape {self.shape}")
+        if not self.dtype.itemsize and math.prod(self.shape) > _MOST_EMPTY:
+            raise LimitError(f"{name!r} declares {math.prod(self.shape):,} values of no size")
+        if self.row_bytes > _MOST_ROW_BYTES:
+            raise LimitError(f"a row of {name!r} takes {byte_size(self.row_bytes)}, over 2 GiB")
         self._file, self._start, self._row = file, file.tell(), 0
         self._whole: Array | None = None
 
@@ -57,13 +66,16 @@ class _Stream:
         )
 
     def _by_columns(self) -> Array:
-        """Its rows are scattered over the file, which must be mapped, or else loaded."""
+        """Its rows are scattered over the file, so it is mapped: from a copy, if need be."""
         if self._whole is None:
+            layout: dict[str, Any] = {"dtype": self.dtype, "shape": self.shape, "order": "F"}
             try:
                 self._file.fileno()
-                self._whole = np.memmap(self._file, self.dtype, "r", self._start, self.shape, "F")
+                self._whole = np.memmap(self._file, mode="r", offset=self._start, **layout)
             except OSError:
-                self._whole = np.ndarray(self.shape, self.dtype, self._file.read(), order="F")
+                with tempfile.TemporaryFile() as copy:
+                    shutil.copyfileobj(self._file, copy)
+                    self._whole = np.memmap(copy, mode="r", **layout)
         return self._whole
 
 
@@ -97,8 +109,11 @@ class Arrays:
             if len(set(lengths.values())) > 1:
                 listed = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
                 raise ValueError(f"the arrays differ in length ({listed}); choose with --keys")
-            step = max(_BATCH_BYTES // (sum(s.row_bytes for s in streams.values()) + 16), 1)
-            for _ in range(0, max(lengths.values()), step):
+            rows, row_bytes = max(lengths.values()), sum(s.row_bytes for s in streams.values())
+            if not row_bytes and rows > _MOST_EMPTY:
+                raise LimitError(f"it declares {rows:,} rows, and holds no value")
+            step = max(_BATCH_BYTES // (row_bytes + 16), 1)
+            for _ in range(0, rows, step):
                 yield {name: stream.read(step) for name, stream in streams.items()}
 
     @contextlib.contextmanager
@@ -111,9 +126,8 @@ class Arrays:
                 return
             with _blaming(source):
                 archive = files.enter_context(zipfile.ZipFile(file))
-            members = self._request.select(
-                {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-            )
+                listed = unique([(m.filename.removesuffix(".npy"), m) for m in archive.filelist])
+            members = self._request.select(listed)
             with _blaming(source):
                 if not members:
                     raise ValueError("the archive holds no array")
@@ -123,21 +137,24 @@ class Arrays:
                 }
 
     def _columns(self, arrays: dict[str, Array]) -> dict[str, Array]:
-        columns: dict[str, Array] = {}
+        parts = []
         for name, array in arrays.items():
             prefix = "" if self._origin == "npy" else f"{name}/"
             fields = array.dtype.names or ()
-            columns |= {prefix + field: array[field] for field in fields} or {name: array}
+            parts += [(prefix + field, array[field]) for field in fields] or [(name, array)]
+        with _blaming(self._sources[0]):
+            columns = unique(parts)
         if self._origin == "npy":
             columns = self._request.select(self._named(columns))
         return regroup(columns, self._request.groups, stack)
 
     def _named(self, columns: dict[str, Array]) -> dict[str, Array]:
-        names, arrays = self._request.names, list(columns.values())
+        names = self._request.names
+        arrays: Any = list(columns.values())
         if names is None:
             return columns
         if len(names) > 1 and len(arrays) == 1 and arrays[0].ndim > 1:
-            arrays = list(arrays[0].swapaxes(0, 1))
+            arrays = arrays[0].swapaxes(0, 1)
         if len(set(names)) != len(arrays) or len(names) != len(arrays):
             raise ValueError(f"--names needs {len(arrays)} different names, one for each column")
         return dict(zip(names, arrays, strict=True))
@@ -171,6 +188,8 @@ class Arrays:
 def _blaming(source: Source) -> Iterator[None]:
     try:
         yield
+    except LimitError as error:
+        raise LimitError(str(error), path=source.name) from None
     except (
         ValueError,
         TypeError,

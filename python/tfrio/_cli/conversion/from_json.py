@@ -20,9 +20,11 @@ from ...text._blocks import blocks
 from ...text._groups import check_groups
 from ...text._options import Options, fault
 from .. import jsonl
-from .request import FLOAT32_LIMIT, Request, too_large
+from .nesting import Parallel, flattened, items_of
+from .request import Request, too_large, unique
 
 _FLOATS_CHECKED_AT_ONCE = 4096
+_DECODER = json.JSONDecoder(object_pairs_hook=unique)
 
 
 class JsonLines:
@@ -32,6 +34,8 @@ class JsonLines:
         self._request, self._sources = request, sources
         self._kinds: dict[tuple[str, bool], type] = {}
         self._seen: dict[str, None] = {}
+        self._has_lists: dict[str, bool] = {}  # By the field of a list of objects.
+        self._guesses: dict[str, type] = {}  # The kinds given to feature lists of empty steps.
         self._has_widened = False
         self._unchecked: dict[str, list[float]] = {}
 
@@ -40,18 +44,28 @@ class JsonLines:
 
     def write(self, writer: ExampleWriter) -> int:
         request, records = self._request, 0
+        refusal = None  # It waits: an integer too large to write may turn out to be a float.
         self._has_widened = False
         for path, number, line in self._lines():
             try:
-                self._write_one(writer, _parsed(line))
+                row = self._row(_parsed(line))
             except (ValueError, TypeError, OverflowError, RecursionError, ParseError) as error:
-                raise fault(path, number, str(error)) from None
+                raise refusal or fault(path, number, str(error)) from None
+            try:
+                if isinstance(row, bytes):
+                    writer._write_frames([_core.frame_all([row])])
+                elif not self._has_widened and refusal is None:
+                    writer.write(*row)
+            except (ValueError, TypeError) as error:
+                refusal = fault(path, number, str(error))
             records += 1
             if records % 1000 == 0:
                 request.advance(1000)
         if self._has_widened:
             request.advance(-(records // 1000) * 1000)
             raise Retyped
+        if refusal is not None:
+            raise refusal
         for key in list(self._unchecked):
             self._check_rounding(key)
         request.check_keys(self._seen)
@@ -65,26 +79,44 @@ class JsonLines:
                     if line.strip():
                         yield source.name, number, line
 
-    def _write_one(self, writer: ExampleWriter, record: dict[str, Any]) -> None:
+    def _row(self, record: dict[str, Any]) -> bytes | tuple[dict[str, Any], dict[str, Any]]:
+        """A whole payload, or the features and feature lists to write."""
         if len(record) == 1 and jsonl.RECORD in record:
-            payload = jsonl.decode_base64(record[jsonl.RECORD])
-            return writer._write_frames([_core.frame_all([payload])])
+            return jsonl.decode_base64(record[jsonl.RECORD])
         lists = record.pop(jsonl.FEATURE_LISTS, {})
         if not isinstance(lists, dict) or not all(isinstance(s, list) for s in lists.values()):
             raise ValueError(f"{jsonl.FEATURE_LISTS} must have a list of steps for each key")
-        flat = list(jsonl.flattened(record))
-        features = dict(flat)
-        if len(features) < len(flat):
-            raise ValueError("a nested key has the same name as a key with a slash")
-        request = self._request
-        if request.keys or request.groups:
-            self._seen.update(dict.fromkeys([*features, *lists]))
-            features = self._grouped({k: v for k, v in features.items() if request.wants(k)})
+        request, flat = self._request, []
+        is_choosing = request.keys or request.groups
+        for name, value in record.items():
+            parts = list(flattened(value, name))
+            if is_choosing:
+                self._seen.update(dict.fromkeys([name, *dict(parts)]))
+                parts = [part for part in parts if request.wants(name) or request.wants(part[0])]
+            flat += parts
+        features = unique(flat)
+        if is_choosing:
+            self._seen.update(dict.fromkeys(lists))
             lists = {key: steps for key, steps in lists.items() if request.wants(key)}
+        for key, value in flat:
+            if isinstance(value, Parallel) and self._is_feature_list(key, value):
+                lists = unique([*lists.items(), (key, features.pop(key))])
+        if request.groups:
+            features = self._grouped(features)
         values = {key: self._values(key, value, False) for key, value in features.items()}
-        steps = {key: self._steps(key, value) for key, value in lists.items()}
-        if not self._has_widened:
-            writer.write(values, steps)
+        return values, {key: self._steps(key, value) for key, value in lists.items()}
+
+    def _is_feature_list(self, key: str, field: Parallel) -> bool:
+        """Where each object has a list, it is a step."""
+        if not field.is_whole:
+            raise ValueError(
+                f"only some objects of a list have {key!r}, whose values would shift against "
+                "the other fields; fill it in, or leave it out with --keys"
+            )
+        has_lists = any(isinstance(value, list | dict) for value in field)
+        if self._has_lists.setdefault(key, has_lists) != has_lists:
+            raise ValueError(f"{key!r} is a list on some lines, and a single value on others")
+        return has_lists
 
     def _grouped(self, features: dict[str, Any]) -> dict[str, Any]:
         groups, joined = self._request.groups, {}
@@ -93,13 +125,17 @@ class JsonLines:
             if absent and len(absent) < len(members):
                 raise ValueError(f"the group {group!r} needs {absent[0]!r}, which has no value")
             if not absent:
-                joined[group] = [item for member in members for item in _items(features[member])]
+                joined[group] = [item for member in members for item in items_of(features[member])]
         used = {member for members in groups.values() for member in members}
         return {key: value for key, value in features.items() if key not in used} | joined
 
     def _steps(self, key: str, steps: list[Any]) -> list[Any]:
         values = [self._values(key, step, True) for step in steps]
-        like = next((step for step in values if step is not None), [b""])
+        like = next((step for step in values if step is not None), None)
+        if like is None and steps:
+            kind = self._guesses[key] = self._kinds.get((key, True), str)
+            is_bytes = kind is str or (kind is float and self._request.float64)
+            like = np.array([], object if is_bytes else kind)
         empty = as_values(like)[:0] if np.ndim(like) else np.array([], object)
         return [empty if step is None else step for step in values]
 
@@ -107,7 +143,7 @@ class JsonLines:
         """As the writer takes them. An empty list has no kind, and so is left out."""
         if jsonl.is_tagged(value):
             return jsonl.untagged(value)
-        items = _items(value)
+        items = items_of(value)
         if not items:
             return None
         kind = self._kind(key, in_lists, set(map(type, items)))
@@ -118,7 +154,7 @@ class JsonLines:
             return serialize_tensor(array.reshape(np.shape(value)))
         floats = list(map(float, items))
         for item in floats:
-            if FLOAT32_LIMIT <= abs(item) < math.inf:
+            if jsonl.FLOAT32_LIMIT <= abs(item) < math.inf:
                 raise too_large(key, item)
         if "rounding" not in self._request.notes:
             unchecked = self._unchecked.setdefault(key, [])
@@ -137,6 +173,8 @@ class JsonLines:
             raise ValueError(f"{key!r} holds text on some lines, and numbers on others")
         if kind is float and before is int:
             self._kinds[key, in_lists], self._has_widened = float, True
+        if in_lists and self._guesses.pop(key, None) not in (None, self._kinds[key, True]):
+            self._has_widened = True
         return self._kinds[key, in_lists]
 
     def _check_rounding(self, key: str) -> None:
@@ -150,7 +188,7 @@ class JsonLines:
 
 def _parsed(line: bytes) -> dict[str, Any]:
     try:
-        record = json.loads(line)
+        record = _DECODER.decode(line.decode())
     except json.JSONDecodeError as error:
         problem = f"this is not valid JSON ({error.msg}, at column {error.colno})"
     else:
@@ -158,15 +196,3 @@ def _parsed(line: bytes) -> dict[str, Any]:
             return record
         problem = "this is not a JSON object"
     raise ValueError(f"{problem}; JSON Lines has one whole object on each line")
-
-
-def _items(value: Any) -> list[Any]:
-    """The values in nested lists, row by row."""
-    items = value if isinstance(value, list) else [value]
-    while items and isinstance(items[0], list):
-        if not all(isinstance(row, list) and len(row) == len(items[0]) for row in items):
-            raise ValueError(
-                f"nested lists are uneven; a list of rows goes under {jsonl.FEATURE_LISTS}"
-            )
-        items = [item for row in items for item in row]
-    return items

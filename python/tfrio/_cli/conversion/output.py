@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, TypeVar
 
-from ..._storage.compression import from_suffix
 from ..._storage.paths import SHARD, expand
 from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
@@ -68,7 +67,7 @@ def discarding(writer: W) -> Iterator[W]:
 @contextlib.contextmanager
 def output_file(request: Request, target: str) -> Iterator[BinaryIO]:
     """A file that is compressed and published as a writer's would be. It cannot seek."""
-    compression = request.compression or from_suffix(request.dst)
+    compression = request.dst_compression
     if compression != "none" and (compression != "gzip" or target in ("npy", "npz", "parquet")):
         raise ValueError(f"{target} output cannot be compressed with {compression}")
     with discarding(

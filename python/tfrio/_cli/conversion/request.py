@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -10,11 +11,10 @@ import numpy as np
 import numpy.typing as npt
 
 from ..._errors import ParseError
+from ..._storage.compression import from_suffix
 from ..._writing.writers import ExampleWriter
 
 T = TypeVar("T")
-
-FLOAT32_LIMIT = 2.0**128 - 2.0**103  # From here on, rounding gives infinity.
 
 
 @dataclass
@@ -43,6 +43,14 @@ class Request:
     index: bool = False
     exact: bool = False
     notes: dict[str, str] = field(default_factory=dict)  # By topic, so that each is said once.
+
+    @property
+    def is_shuffled(self) -> bool:
+        return bool(self.shuffle or self.shuffle_files)
+
+    @property
+    def dst_compression(self) -> str:
+        return self.compression or from_suffix(self.dst)
 
     def select(self, columns: Mapping[str, T]) -> dict[str, T]:
         """The columns that `--keys` names, or a group does."""
@@ -79,6 +87,14 @@ class Request:
             f"float64 values were rounded to float32, such as {value!r} to "
             f"{float(np.float32(value))!r} in {key!r}; --float64 keeps them exact",
         )
+
+
+def unique(pairs: list[tuple[str, T]]) -> dict[str, T]:
+    """As `dict`, which would drop a value whose name comes again."""
+    if len(found := dict(pairs)) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"the name {name!r} occurs twice")
+    return found
 
 
 def too_large(key: str, value: float) -> ParseError:

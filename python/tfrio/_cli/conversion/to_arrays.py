@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
 from typing import IO, Any, BinaryIO
 
 import numpy as np
 
-from ..._errors import FileChangedError, ParseError
+from ..._errors import FileChangedError, LimitError, ParseError
 from ..._storage.sources import Source
-from ..._wording import counted
-from .columns import Column, column_batches, plan_columns
+from ..._wording import byte_size, counted
+from .columns import ELSEWHERE, Column, column_batches, plan_columns
 from .request import Request
+
+# What would lead out of the folder that it is unpacked in, or be cut or changed on the way.
+_UNFIT_NAME = re.compile(r"^/|^[A-Za-z]:/|(^|/)\.\./|[\\\x00-\x1f\x7f-\x9f]")
+_LONGEST_NAME = 65_000  # Its size has 16 bits.
+_FREE_PADDING_BYTES = 1 << 30
+_MOST_PADDING = 100  # Beyond those, as a multiple of the text itself.
 
 
 def write_npy(request: Request, sources: list[Source], file: BinaryIO) -> int:
@@ -24,6 +31,11 @@ def write_npy(request: Request, sources: list[Source], file: BinaryIO) -> int:
 def write_npz(request: Request, sources: list[Source], file: BinaryIO) -> int:
     """The members of an archive come one after another, so each takes a pass."""
     records, columns = plan_columns(request, sources)
+    for key in columns:
+        # Asked for "a.npy", NumPy would give the member of that name, which holds "a".
+        is_shadowed = key.endswith(".npy") and key.removesuffix(".npy") in columns
+        if is_shadowed or _UNFIT_NAME.search(key) or len(key.encode()) > _LONGEST_NAME:
+            raise ParseError(f"this key cannot name a file in an archive; {ELSEWHERE}", key=key)
     with zipfile.ZipFile(file, "w") as archive:
         for key, column in columns.items():
             with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
@@ -46,10 +58,10 @@ def _write_array(
         "fortran_order": False,
         "shape": (records, *shape),
     }
-    if not repr(header).isascii():
-        raise ParseError("the fields of an .npy file need ASCII names; an .npz file takes any")
+    if len(columns) > 1 and not all(key and key.isascii() for key in columns):
+        raise ParseError("the fields of an .npy file need ASCII names; an .npz file takes others")
     np.lib.format.write_array_header_2_0(file, header)
-    for size, batch in column_batches(sources, columns):
+    for size, batch in column_batches(sources, columns, row.itemsize):
         rows = np.empty(size, row)
         for field, cells in zip(row.names or (), batch.values(), strict=True):
             rows[field] = cells.values
@@ -67,12 +79,21 @@ def _dtype(sources: list[Source], key: str, column: Column) -> np.dtype[Any]:
             "give a default_value through --features, or leave it out with --keys",
             key=key,
         )
-    longest = 1
+    longest, texts, characters = 1, 0, 0
     for _, batch in column_batches(sources, {key: column}):
         values = batch[key].values
         if values.dtype != object:
             return values.dtype
         if any(text.endswith("\0") for text in values.flat):
             raise ParseError("a text ends in a zero byte, which NumPy would drop", key=key)
-        longest = max([longest, *map(len, values.flat)])
+        lengths = list(map(len, values.flat))
+        longest = max([longest, *lengths])
+        texts, characters = texts + len(lengths), characters + sum(lengths)
+    padded = 4 * longest * texts
+    if padded > max(_FREE_PADDING_BYTES, _MOST_PADDING * 4 * (characters + texts)):
+        raise LimitError(
+            f"an array pads every text to the longest, of {longest:,} characters, which would "
+            f"take {byte_size(padded)}; {ELSEWHERE}",
+            key=key,
+        )
     return np.dtype(f"U{longest}")
