@@ -1,4 +1,4 @@
-// Plans, from the descriptions in `plan.py`, and parsing of records that Python holds.
+// Plans, from the descriptions in `forms.py`, and parsing of records that Python holds.
 #include "batch/job.h"
 #include "bindings/results.h"
 #include "example/tensor.h"
@@ -102,6 +102,24 @@ py::dict parse(const py::object& self, const py::iterable& payloads, bool single
   return columns;
 }
 
+// The column of a plan's only feature, a raw one, from bytes values that Python has inflated.
+py::object assemble_values(const StyledPlan& plan, const std::vector<py::bytes>& values) {
+  const std::vector<Feature>& features = plan.plan->features();
+  if (features.size() != 1 || features[0].form != Form::raw)
+    throw py::value_error("expected a plan of one raw feature");
+  std::vector<Span> items;
+  size_t bytes = 0;
+  for (const py::bytes& value : values) {
+    bytes += items.emplace_back(span_of(std::string_view(value))).size;
+  }
+  Column column;
+  {
+    const ReleaseGilFor work(bytes);
+    column = assemble_raw(features[0], items.data(), items.size(), false, false);
+  }
+  return Results(py::none()).column(column, plan.styles[0], plan);
+}
+
 py::object parse_one_tensor(py::handle data, py::handle dtype) {
   const Borrowed message(data);
   const DType wanted = optional_dtype(dtype);
@@ -130,7 +148,10 @@ py::list describe_record(py::handle data) {
 }  // namespace
 
 void register_plans(py::module_& module) {
-  py::class_<StyledPlan>(module, "Plan").def(py::init(&make_plan)).def("parse", parse);
+  py::class_<StyledPlan>(module, "Plan")
+      .def(py::init(&make_plan))
+      .def("parse", parse)
+      .def("assemble_raw", assemble_values);
   module.def("parse_tensor", parse_one_tensor);
   module.def("describe", describe_record);
 }

@@ -31,12 +31,12 @@ class Results {
 
   py::object bytes(Span value, BytesAs as);
   py::object array(Array& values, const Style& style);
+  py::object column(Column& column, const Style& style, const StyledPlan& plan);
   py::dict columns(Batch& batch, const StyledPlan& plan);
   // Fills the long `bytes` objects, without the GIL.
   void finish();
 
  private:
-  py::object column(Column& column, const Style& style, const StyledPlan& plan);
   py::object bytes_array(const Array& values, BytesAs as);
 
   py::object owner_;

@@ -20,7 +20,7 @@ class Columns {
   explicit Columns(size_t records) : records_(records) {}
   Columns(const Columns&) = delete;
 
-  // `from` is a `lowering.Lowered`.
+  // `from` is a `forms.Lowered`.
   void add(py::handle from) {
     Kept& kept = kept_.emplace_back();
     kept.key = key_text(from.attr("key"));

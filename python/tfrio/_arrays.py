@@ -11,9 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._core import PackedBytes
+from ._errors import LimitError
 from ._extras import require
 
 Int64s = NDArray[np.int64]
+
+_MOST_FILLER_BYTES = 2 << 30
+_FILLER_FOR_EACH_BYTE = 16
 
 
 def as_integers(values: ArrayLike, name: str) -> Int64s:
@@ -29,6 +33,20 @@ def as_integers(values: ArrayLike, name: str) -> Int64s:
 
 def splits_of(lengths: ArrayLike) -> Int64s:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def objects(items: Sequence[Any]) -> NDArray[Any]:
+    """An array of one axis that holds each item as it is, even an array."""
+    return np.fromiter(items, object, len(items))
+
+
+def check_filler(filler_bytes: int, value_bytes: int = 0) -> None:
+    """Refuses padding far beyond the values."""
+    if filler_bytes > _MOST_FILLER_BYTES + _FILLER_FOR_EACH_BYTE * value_bytes:
+        raise LimitError(
+            f"this would add {filler_bytes:,} bytes of padding to {value_bytes:,} bytes of values; "
+            f"the limit is {_MOST_FILLER_BYTES >> 30} GiB plus {_FILLER_FOR_EACH_BYTE} times those"
+        )
 
 
 def is_byte_string(value: Any) -> bool:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._arrays import Int64s, Ragged, unchecked_ragged
+from .._arrays import Int64s, Ragged
 from .._errors import ParseError, TFRecordError
 from .dtypes import INT64, in_memory, is_bytes
 
@@ -40,6 +41,7 @@ class Described(NamedTuple):
     dtype: np.dtype[Any] | None = None
     swap_size: int = 0
     divisor: float = 0.0
+    beside: Any = None  # Another of these; `_finish` then gets the pair of results.
 
     def in_lists(self, required: bool) -> Described:
         """The same, at each step of a feature list."""
@@ -79,12 +81,23 @@ class BadRow(Exception):
         return self.kind(str(self), path=path, record=record, offset=offset, key=self.key)
 
 
-def within(column: Any, change: Callable[[Any], Any]) -> Any:
-    """Changes the values beneath every ragged level. A `BadRow` gets the outermost one's row."""
-    if not isinstance(column, Ragged):
-        return change(column)
+@contextmanager
+def outer_row(rows: Ragged) -> Iterator[None]:
+    """Gives a `BadRow` among the values of `rows` the row that holds it."""
     try:
-        return unchecked_ragged(within(column.values, change), column.row_splits, column._present)
+        yield
     except BadRow as bad:
-        bad.row = int(np.searchsorted(column.row_splits, bad.row, "right")) - 1
+        bad.row = int(np.searchsorted(rows.row_splits, bad.row, "right")) - 1
         raise
+
+
+def each(function: Callable[..., Any], *columns: Any) -> list[Any]:
+    """Maps over the rows of `columns`, and gives a `BadRow` its row."""
+    results: list[Any] = []
+    try:
+        for row in zip(*columns, strict=True):
+            results.append(function(*row))
+    except BadRow as bad:
+        bad.row = len(results)
+        raise
+    return results

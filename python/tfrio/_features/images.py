@@ -18,6 +18,14 @@ _FORMATS = ("JPEG", "PNG")
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError)
 _MOST_PNG_CHANNELS = {"uint8": 4, "uint16": 1}
 _PLAIN_MODES = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "PA": "RGBA"}
+# Pillow keeps one byte of a 16-bit colour sample. By PNG colour type: the unpackers that together
+# give both, and the channels.
+_UNPACKERS = {
+    2: (("RGB;16B", "RGB;16L"), 3),
+    4: (("RGBA",), 2),
+    6: (("RGBA;16B", "RGBA;16L"), 4),
+}
+_PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # Offsets in a file.
 
 
 def decode(data: bytes, mode: str | None) -> NDArray[Any]:
@@ -57,6 +65,29 @@ def _plain_mode(image: Any) -> str:
     if image.mode == "P":
         return "RGBA" if "transparency" in image.info else "RGB"
     return str(_PLAIN_MODES.get(image.mode, image.mode))
+
+
+def decode_deep(data: bytes, mode: str | None) -> NDArray[np.uint16]:
+    """With 16 bits a sample. An image of 8 bits is scaled up, as TensorFlow does."""
+    is_deep = data.startswith(b"\x89PNG") and data[_PNG_DEPTH:_PNG_COLOUR_TYPE] == b"\x10"
+    pixels = decode(data, None if is_deep else mode)  # This also checks the file.
+    if not is_deep:
+        return pixels.astype(np.uint16) * np.uint16(257)
+    if data[_PNG_COLOUR_TYPE] in _UNPACKERS:
+        unpackers, channels = _UNPACKERS[data[_PNG_COLOUR_TYPE]]
+        halves = np.stack([_unpack(data, unpacker) for unpacker in unpackers], axis=-1)
+        pixels = halves.reshape(*pixels.shape[:2], channels, 2).view(">u2")[..., 0]
+    if pixels.shape[2] == 1 and mode == "RGB":
+        pixels = pixels.repeat(3, axis=2)
+    if (pixels.shape[2], mode) in ((2, "L"), (4, "RGB")):
+        pixels = pixels[..., :-1]
+    return np.ascontiguousarray(pixels, np.uint16)
+
+
+def _unpack(data: bytes, unpacker: str) -> NDArray[np.uint8]:
+    image = require("PIL.Image", "tfds").open(io.BytesIO(data), formats=["PNG"])
+    image.tile = [(*tile[:3], unpacker) for tile in image.tile]
+    return np.asarray(image)
 
 
 def declared_shape(data: bytes) -> tuple[int, int, int] | None:

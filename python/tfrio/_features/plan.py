@@ -12,6 +12,8 @@ from .specs import AsStored, Feature
 
 __all__ = ["AsStored", "Keyed", "Plan", "entries"]
 
+_BESIDE = object()
+
 
 class Keyed(NamedTuple):
     """A spec whose result goes by another name than its key."""
@@ -45,6 +47,8 @@ class Plan:
             elif feature.bytes_as == "memoryview" and not views:
                 feature = feature._replace(bytes_as="bytes")
             described[name] = feature
+            if feature.beside:
+                described[name, _BESIDE] = feature.beside
         discovered = None if features is not None else "packed" if packed else "bytes"
         self.core = _core.Plan(described, discovered, unchecked_ragged, unchecked_sparse)
         self._unfinished = [entry for entry in entries(features) if entry[2]._item._finishes]
@@ -54,8 +58,9 @@ class Plan:
     def finish(self, columns: dict[Any, Any], single: bool) -> dict[Any, Any]:
         """Takes over the core's `columns`. Raises `BadRow`, with row 0 for a `single` record."""
         for name, key, spec in self._unfinished:
+            column, beside = columns[name], columns.pop((name, _BESIDE), None)
             try:
-                columns[name] = spec._finish(columns[name], single)
+                columns[name] = spec._finish(column if beside is None else (column, beside), single)
             except BadRow as bad:
                 bad.key, bad.row = key, 0 if single else bad.row
                 raise

@@ -5,20 +5,21 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from .. import _core
 from .._datasets.part import Part
 from .._errors import FileChangedError, TFRecordError
-from .._features.forms import BadRow
-from .._reading.readers import Example, ExampleReader
+from .._features.plan import Plan
+from .._features.specs import Feature
+from .._reading.readers import ExampleReader
 from .._records.jobs import Jobs
-from .._threads import ReadAhead
 from . import _schema as schema
 from . import _splits as splits
-from ._columns import Column, Tree, compile_field
 from ._folder import Folder
+from ._nesting import NestingPlan
+from ._specs import spec_of
 
 __all__ = ["DatasetReader"]
 
@@ -57,9 +58,11 @@ class DatasetReader(ExampleReader):
     ) -> None:
         self._folder = folder = Folder(directory, options.get("storage_options"))
         folder.require_tfrecords()
-        fields = schema.choose(folder.fields, [keys] if isinstance(keys, str) else keys)
+        self._fields = fields = schema.choose(
+            folder.fields, [keys] if isinstance(keys, str) else keys
+        )
         byte_limit = options.get("max_record_bytes", 2**31)
-        self._tree = Tree([self._compile(field, decode_images, byte_limit) for field in fields])
+        features = {f.key: self._compile(f, decode_images, byte_limit) for f in fields}
 
         lengths = {name: part.shard_lengths for name, part in folder.splits.items()}
         pieces = splits.select(split, lengths)
@@ -67,21 +70,21 @@ class DatasetReader(ExampleReader):
         counts = [lengths[name][number] for name, number in shards]
         # A reader needs a file. With nothing selected it gets one that it never opens.
         sources = [folder.shard(*shard) for shard in shards] or [folder.info]
-        super().__init__(sources, self._tree.features, **options)
+        super().__init__(sources, features, **options)
         self._assume_counts(counts or [0])
         if not pieces or [len(piece.records) for piece in pieces] != counts:
             starts = dict(zip(shards, itertools.accumulate(counts, initial=0), strict=False))
             self._part = Part(splits.numbered(pieces, starts))
 
-    def _compile(self, field: schema.Field, decode_images: bool, byte_limit: int) -> Column:
+    def _compile(self, field: schema.Field, decode_images: bool, byte_limit: int) -> Feature:
         problem = field.problem or (None if field.path else "it is no dict of features")
         if problem is None:
             try:
-                return compile_field(field, decode_images, byte_limit)
+                return spec_of(field, decode_images, byte_limit)
             except ValueError as error:
                 problem = str(error)
         advice = "; to read the other fields, name them in keys" if field.path else ""
-        message = f"cannot read the feature '{field.key}': {problem}{advice}"
+        message = f"cannot read the feature {field.key!r}: {problem}{advice}"
         raise TFRecordError(message, path=self._folder.features_file, key=field.key or None)
 
     def class_names(self, key: str) -> list[str] | None:
@@ -91,24 +94,10 @@ class DatasetReader(ExampleReader):
             raise ValueError(f"{key!r} is no class label")
         return self._folder.label_names(field)
 
-    def _items(self, job: _core.Job) -> Iterator[list[Example]]:
-        for row, flat in enumerate(itertools.chain.from_iterable(super()._items(job))):
-            yield [self._nested(job, flat, row)]
-
-    def _batch(self, job: _core.Job) -> Example:
-        return self._nested(job, super()._batch(job), None)
-
-    def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Example]:
-        if threads > 1 and self._tree.is_slow:
-            return ReadAhead(jobs, self._batch, threads=threads, depth=threads + 1)
-        return super()._batches(jobs, threads)
-
-    def _nested(self, job: _core.Job, flat: Example, row: int | None) -> Example:
-        try:
-            return self._tree.nest(flat, is_batch=row is None)
-        except BadRow as bad:
-            file, record, offset = job.place(bad.row if row is None else row)
-            raise bad.at(self._files.sources[file].name, record, offset) from None
+    def _plan(self) -> Plan:
+        if self._compiled is None:
+            self._compiled = NestingPlan(self._features, self._fields)
+        return self._compiled
 
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
         if batch_size is None:  # Episodes and images are large enough to check ahead on a thread.
@@ -147,7 +136,7 @@ class DatasetReader(ExampleReader):
         return f"{_core.crc32c(repr(known).encode(), 0):08x}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_folder": self._folder, "_tree": self._tree}
+        return super().__getstate__() | {"_folder": self._folder, "_fields": self._fields}
 
     def __repr__(self) -> str:
         return super().__repr__().replace("tfrio.", "tfrio.tfds.", 1)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ... import _core
-from ..._arrays import Ragged, as_values, is_byte_string
+from ..._arrays import Ragged, as_values, is_byte_string, unchecked_ragged
 from ..columns import unnest
 from ..dtypes import (
     OBJECT,
@@ -22,7 +22,7 @@ from ..dtypes import (
     shape_allows,
     shape_of,
 )
-from ..forms import Described, Field, Lowered, of_list, within
+from ..forms import Described, Field, Lowered, of_list, outer_row
 from .base import Feature
 
 
@@ -77,8 +77,7 @@ class Compressed(Encoded):
     def _finish(self, column: Any, single: bool) -> Any:
         if isinstance(column, bytes):
             return self._decode_one(column)
-        arrays = within(column, self._decode)
-        return list(arrays) if isinstance(arrays, np.ndarray) and arrays.dtype == object else arrays
+        return decoded(column, self._decode)
 
     def _decode(self, values: Sequence[bytes]) -> Any:
         """A column of the arrays: stacked, a `Ragged`, or objects. Raises `BadRow`."""
@@ -86,6 +85,16 @@ class Compressed(Encoded):
 
     def _decode_one(self, value: bytes) -> Any:
         return self._decode([value])[0]
+
+
+def decoded(column: Any, decode: Callable[[Any], Any], outermost: bool = True) -> Any:
+    """Decodes the bytes values beneath every ragged level. Outside those, objects make a list."""
+    if isinstance(column, Ragged):
+        with outer_row(column):
+            return unchecked_ragged(decoded(column.values, decode, False), column.row_splits)
+    arrays = decode(column)
+    is_list = outermost and isinstance(arrays, np.ndarray) and arrays.dtype == object
+    return list(arrays) if is_list else arrays
 
 
 class _Packed(Encoded):

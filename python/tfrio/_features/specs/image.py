@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,7 @@ class ImageFeature(Compressed):
     mode: str | None = None
 
     _has_open_dtype = True
+    _usual_dtype: ClassVar[type] = np.uint8
 
     def __post_init__(self) -> None:
         if self.mode is not None and self.mode not in IMAGE_CHANNELS:
@@ -47,7 +48,9 @@ class ImageFeature(Compressed):
 
     def _decode(self, values: Sequence[bytes]) -> NDArray[Any]:
         shape = self._fixed_shape
-        column = np.empty((0, *shape), np.uint8) if shape else np.empty(len(values), object)
+        column = (
+            np.empty((0, *shape), self._usual_dtype) if shape else np.empty(len(values), object)
+        )
         for row, data in enumerate(values):
             try:
                 pixels = self._decode_one(data)
@@ -63,7 +66,7 @@ class ImageFeature(Compressed):
         return column
 
     def _decode_one(self, value: bytes) -> NDArray[Any]:
-        pixels = images.decode(value, self.mode)
+        pixels = self._pixels(value)
         if not shape_allows(self.shape, pixels.shape):
             raise BadRow(
                 f"found an image of shape {list(pixels.shape)} where {list(self.shape)} was "
@@ -71,6 +74,9 @@ class ImageFeature(Compressed):
                 "that vary, and give a mode to convert channels"
             )
         return pixels
+
+    def _pixels(self, value: bytes) -> NDArray[Any]:
+        return images.decode(value, self.mode)
 
     def _encode_each(self, column: Any) -> Any:
         return column if isinstance(column, _core.PackedBytes) else super()._encode_each(column)
@@ -87,3 +93,21 @@ class ImageFeature(Compressed):
         if self.mode in ("CMYK", "YCbCr", "HSV"):
             raise ValueError(f"a PNG cannot hold {self.mode} pixels; give encoded bytes")
         return images.encode_png(pixels)
+
+
+class DeepImage(ImageFeature):
+    """An image of TFDS with 16 bits a sample."""
+
+    _usual_dtype = np.uint16
+
+    def _pixels(self, value: bytes) -> NDArray[Any]:
+        return images.decode_deep(value, self.mode)
+
+
+class FloatImage(ImageFeature):
+    """An image of TFDS whose one float32 channel is stored as the four bytes of RGBA."""
+
+    _usual_dtype = np.float32
+
+    def _pixels(self, value: bytes) -> NDArray[Any]:
+        return images.decode(value, "RGBA").view(np.float32)
