@@ -129,3 +129,14 @@ def test_each_picture_gets_a_name_of_its_own():
 def test_an_option_with_no_effect_warns(line):
     write({"n": 1})
     assert " has no effect " in in_process(*line.split()).output
+
+
+@pytest.mark.parametrize("line", ["stats a", "convert a b.npz", "convert a b.parquet"])
+@pytest.mark.parametrize(
+    ("second", "advice"), [(tfrio.serialize_example({"n": 0.5}), "--keys"), (b"\xff", "tfrio cat")]
+)
+def test_advice_is_for_the_command(line, second, advice):
+    frames.write("a", [tfrio.serialize_example({"n": 1}), second])
+    error = in_process(*line.split(), status=1).output
+    assert advice in error and "file a, record 1" in error
+    assert "Feature" not in error and "Reader" not in error

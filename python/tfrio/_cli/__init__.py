@@ -45,7 +45,7 @@ def _fail(error: Exception, status: int) -> NoReturn:
 
 def _print_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
     if is_given:
-        from .. import build_info
+        from .._info import build_info
 
         click.echo(f"tfrio {build_info()['version']}")
         ctx.exit()

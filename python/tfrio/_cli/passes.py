@@ -77,7 +77,7 @@ def surveyed(
     places = [(key, in_lists) for key in keys or () for in_lists in (False, True)]
     plan = Plan({p: Keyed(p[0], AsStored(p[1])) for p in places} or None, packed=True).core
     survey = Survey(distributions=distributions)
-    for job in Scan(sources, advance).jobs(plan, batch_size=BATCH_RECORDS, most_bytes=BATCH_BYTES):
+    for job in _decoded(Scan(sources, advance), plan):
         columns: Any = job.take_batch(plan).items()
         if keys:  # Each was sought in both places.
             columns = [(key, column) for (key, _), column in columns if column._present.any()]
@@ -85,6 +85,18 @@ def surveyed(
         if survey.conflict is not None:
             raise ParseError(str(survey.conflict), path=sources[job.place(0)[0]].name)
     return survey
+
+
+def _decoded(scan: Scan, plan: _core.Plan) -> Iterator[_core.Job]:
+    """With no spec only two things can go wrong, and the readers' advice is for programs."""
+    try:
+        yield from scan.jobs(plan, batch_size=BATCH_RECORDS, most_bytes=BATCH_BYTES)
+    except ParseError as error:
+        problem = "the record is not an Example; tfrio cat prints it, and JSON Lines can hold it"
+        if error.key is not None:
+            problem = "the key does not keep to one kind of list; --keys can leave it out"
+        place: dict[str, Any] = {"path": error.path, "record": error.record, "offset": error.offset}
+        raise ParseError(problem, key=error.key, **place) from None
 
 
 def each_file(
