@@ -140,3 +140,14 @@ def test_advice_is_for_the_command(line, second, advice):
     error = in_process(*line.split(), status=1).output
     assert advice in error and "file a, record 1" in error
     assert "Feature" not in error and "Reader" not in error
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_damaged_arrays_are_named(save):
+    rng, file = np.random.default_rng(0), io.BytesIO()
+    save(file, np.zeros(9, [("text", "U2"), ("numbers", "i2", 2)]))
+    origin = "npy" if save is np.save else "npz"
+    for place in rng.permutation(file.tell())[:60]:
+        Path("in").write_bytes(frames.flip_bit(file.getvalue(), place, 7))
+        done = in_process("convert", "in", "out", "--overwrite", "--from", origin, status=None)
+        assert done.exit_code == 0 or "[file in" in done.output

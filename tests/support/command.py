@@ -26,7 +26,7 @@ def in_process(*arguments, status=0):
     from tfrio._cli import tfrio
 
     done = CliRunner().invoke(tfrio, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == status, done.output
+    assert status in (None, done.exit_code), done.output
     return done
 
 

@@ -97,7 +97,9 @@ class Arrays:
                 if self._specs(columns) != self._features:
                     message = f"its arrays differ from those of {self._sources[0].name}"
                     raise ParseError(f"{message} in name, shape or dtype", path=source.name)
-                writer.write_batch({key: self._stored(key, c) for key, c in columns.items()})
+                with _blaming(source):
+                    stored = {key: self._stored(key, column) for key, column in columns.items()}
+                writer.write_batch(stored)
                 rows = len(next(iter(columns.values())))
                 records += rows
                 self._request.advance(rows)
@@ -196,6 +198,8 @@ def _blaming(source: Source) -> Iterator[None]:
         EOFError,
         SyntaxError,
         RuntimeError,
+        SystemError,  # NumPy's, for a character beyond Unicode.
+        OSError,  # Of a seek to where a damaged archive points.
         tokenize.TokenError,
         zipfile.BadZipFile,
         zlib.error,
