@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any, NamedTuple
 
-from . import _core
+from . import _core, _signatures
 from ._errors import (
     CorruptRecordError,
     FileChangedError,
@@ -24,22 +24,6 @@ _ERRORS = {
     "limit": LimitError,
     "stale": StaleIndexError,
     "changed": FileChangedError,
-}
-_SIGNATURES = {
-    b"version https://git-lfs": "a Git LFS pointer; fetch the data with `git lfs pull`",
-    b"/annex/objects/": "a git-annex pointer; fetch the data with `git annex get`",
-    b"PK\x03\x04": "a zip archive; unpack it first",
-    b"PAR1": "a Parquet file; `tfrio convert` turns it into records",
-    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
-    b"\xff\x06\x00\x00sNaPpY": "compressed with Snappy, which tfrio does not read",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; decompress it first",
-    b"\xfd7zXZ": "compressed with xz; decompress it first",
-    b"BZh": "compressed with bzip2; decompress it first",
-    b"\x1f\x8b\x08": "gzip data; leave compression at 'auto', or unpack its outer layer",
-    b"\x93NUMPY": "a NumPy array; `tfrio convert` turns it into records",
-    b"\x89HDF": "an HDF5 file",
-    b"ARROW1": "an Arrow file",
-    b"TFRIO": "a tfrio index",
 }
 
 
@@ -90,11 +74,10 @@ def _message(fault: _core.Fault) -> str:
 
 def _recognise(head: bytes) -> str | None:
     """What a file is that does not start with a record."""
-    for signature, what in _SIGNATURES.items():
-        if head.startswith(signature):
-            return what
+    if kind := _signatures.kind_of(head):
+        return _signatures.described(kind)
     if head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"<" and _is_text(head):
-        return "an HTML or XML page, such as a server's error in place of a download"
+        return _signatures.described("html")
     if _is_text(head):
         return f"text, starting {head[:30]!r}; `tfrio convert` turns tables into records"
     # TensorFlow's Snappy has no magic: a big-endian size, and a block that starts with a literal.
@@ -102,7 +85,7 @@ def _recognise(head: bytes) -> str | None:
     if 0 < int.from_bytes(head[:4], "big") < 1 << 24 and head[4:8].count(0) < 3:
         after_length = next((i + 1 for i in range(4, min(len(head), 9)) if head[i] < 0x80), 0)
         if 0 < after_length < len(head) and head[after_length] & 3 == 0:
-            return "compressed with Snappy, which tfrio does not read"
+            return _signatures.described("snappy")
     return None
 
 

@@ -39,7 +39,7 @@ _TABLE = {
     "sqlite": (rb"SQLite format 3\0", "an SQLite database", ""),
     "riegeli": (rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "an ArrayRecord or Riegeli file", ""),
     "pdf": (rb"%PDF-", "a PDF document", ""),
-    "index": (rb"TFRIO", "a tfrio index", ""),
+    "index": (rb"TFRIO[A-Z]{3}[\0-\x08]", "a tfrio index", ""),
     "lfs": (rb"version https://git-lfs", "a Git LFS pointer", "fetch the data with `git lfs pull`"),
     "annex": (rb"/annex/objects/", "a git-annex pointer", "fetch the data with `git annex get`"),
     "html": (

@@ -19,13 +19,13 @@ def cache_dir(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("tfrio._storage.remote.files.retries.FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr("tfrio._storage.remote.retries.FIRST_PAUSE_SECONDS", 0.001)
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Downloads take many requests, as those of large files do."""
-    monkeypatch.setattr("tfrio._storage.remote.files.transfers.BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("tfrio._storage.remote.transfers.BLOCK_BYTES", 1 << 16)
 
 
 @pytest.fixture

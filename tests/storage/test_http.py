@@ -150,7 +150,7 @@ def test_skip_does_not_pass_over_a_failed_download(web, url):
 
 
 def test_a_stalled_reply_is_asked_for_again(web, url, monkeypatch):
-    monkeypatch.setattr("tfrio._storage.remote.files.retries.STALL_SECONDS", 0.3)
+    monkeypatch.setattr("tfrio._storage.remote.retries.STALL_SECONDS", 0.3)
     reader, stalls = tfrio.RecordReader(url), iter([5000])
     web.tamper = lambda exchange: setattr(exchange, "stall_at", next(stalls, None))
     assert list(reader) == RECORDS

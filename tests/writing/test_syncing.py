@@ -20,7 +20,7 @@ def test_a_failed_early_sync_publishes_nothing(records, tmp_path, monkeypatch):
     def fail(fd):
         raise OSError(errno.EIO, "the device failed")
 
-    monkeypatch.setattr(syncing, "_sync_data", fail)
+    monkeypatch.setattr("tfrio._os.sync_data", fail)
     path = tmp_path / "a"
     path.write_bytes(b"old")
     with (
@@ -41,7 +41,7 @@ def test_the_file_stays_open_until_its_early_sync_ends(end, tmp_path, monkeypatc
         may_end.wait(10)
         sizes.append(os.fstat(fd).st_size)
 
-    monkeypatch.setattr(syncing, "_sync_data", slow)
+    monkeypatch.setattr("tfrio._os.sync_data", slow)
     writer = tfrio.RecordWriter(tmp_path / "a")
     writer.write(RECORD)
     writer.write(RECORD)

@@ -144,8 +144,7 @@ def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool)
     """
     from .._records.index import only_source
     from .._storage.files import Files, Settings
-    from .._writing.writers import RecordWriter
-    from .conversion.output import discarding
+    from .._writing.writers import RecordWriter, discarding
 
     source = only_source(Files.at(arguments.opened(src), Settings()))
     _check_destination(source, dst, overwrite)

@@ -14,7 +14,8 @@ from .._errors import FileChangedError
 from .._faults import public_error
 from .._storage.compression import PIECE_BYTES, StreamDamage
 from .._storage.files import Files, Settings
-from .._storage.sources import Options, Source, write_atomically
+from .._storage.paths import write_file
+from .._storage.sources import Options, Source
 from .._threads import raise_if_stopped
 from .jobs import ready_jobs
 
@@ -68,7 +69,7 @@ class Index:
         """Write the index atomically: `"binary"`, or the `"text"` of DALI and `tfrecord`."""
         check_format(format)
         data = self._table.image() if format == "binary" else self._table.text()
-        write_atomically(path, data, storage_options)
+        write_file(path, data, storage_options)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, storage_options: Options = None) -> Index:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._errors import StaleIndexError, TFRecordError
 from .._storage.files import Files, Settings
-from .._storage.paths import is_url
-from .._storage.sources import Options, Source, local_name, write_atomically
+from .._storage.paths import is_url, write_file
+from .._storage.sources import Options, Source, local_name
 from .._storage.urls import inside, public
 from .._threads import ReadAhead
 from .index import blaming, check_format, identity_of, scan_offsets
@@ -141,7 +141,7 @@ class _Job:
             self._source.write_sibling(f"{FOLDER}/{name}", data)
         else:
             path = (inside if is_url(self._directory) else os.path.join)(self._directory, name)
-            write_atomically(path, data, self._files.settings.storage_options)
+            write_file(path, data, self._files.settings.storage_options)
         self._wrote = True
 
 

@@ -273,7 +273,7 @@ class Shards:
         source = self.files.sources[number]
         if not source.repeatable:
             source.size()  # Raises the TypeError that says why not.
-        self.files.seen.check(source)
+        source.check_unchanged()
         if source.local_path is not None and self.files.is_plain(source):
             self._opened[number] = self.files.open_local(source, source.local_path)
         return saved_offsets(self.files, number, self._opened.get(number))

@@ -128,7 +128,7 @@ class _FileFeed:
 
     def _open(self, number: int, source: Source) -> Any:
         files = self._files
-        files.seen.check(source)
+        source.check_unchanged()
         if source.local_path is not None and files.is_plain(source):
             file = files.open_local(source, source.local_path)
             pieces = files.content(source)

@@ -15,16 +15,15 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import operator
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from .. import _os
 from .._errors import FileChangedError
 from .._threads import pause, raise_if_stopped
 from .sources import Source
@@ -41,7 +40,7 @@ def _close_exclusive_fds() -> None:
         os.close(_exclusive_fds.pop())
 
 
-os.register_at_fork(after_in_child=_close_exclusive_fds)
+_os.after_fork(_close_exclusive_fds)
 
 
 class Entry:
@@ -74,11 +73,6 @@ class CachedFile(NamedTuple):
     path: str
 
 
-def default_directory() -> str:
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "tfrio")
-
-
 class Cache:
     """A view of one cache folder. Making one touches nothing on disk."""
 
@@ -89,22 +83,16 @@ class Cache:
             limit = int(limit)
         if limit is not None and operator.index(limit) < 0:
             raise ValueError(f"cache_bytes must not be negative, got {limit}")
-        self.directory = os.path.abspath(os.path.expanduser(directory or default_directory()))
+        directory = directory or os.path.join(_os.user_cache_folder(), "tfrio")
+        self.directory = os.path.abspath(os.path.expanduser(directory))
         self._limit = limit
         self._allowance = 0  # The bytes that we may add before we look at the folder again.
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Cache, (self.directory, self._limit)
 
     @property
     def limit(self) -> int:
         """The soft limit in bytes: by default, half of what would be free with an empty cache."""
         if self._limit is None:
-            existing = self.directory
-            while not os.path.exists(existing):
-                existing = os.path.dirname(existing)
-            disk = os.statvfs(existing)
-            self._limit = (disk.f_bavail * disk.f_frsize + sum(self._sizes().values())) // 2
+            self._limit = (_os.free_bytes(self.directory) + sum(self._sizes().values())) // 2
         return self._limit
 
     def lookup(self, source: Source, variant: str = "") -> Entry | None:
@@ -155,7 +143,7 @@ class Cache:
 
     @property
     def _folder(self) -> str:
-        return os.path.join(self.directory, f"v1-{os.geteuid()}")
+        return os.path.join(self.directory, f"v1-{_os.user_id()}")
 
     def _make_folder(self) -> None:
         if not self._check_folder():
@@ -172,7 +160,7 @@ class Cache:
             status = os.lstat(self._folder)
         except (FileNotFoundError, NotADirectoryError):
             return False
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != _os.user_id():
             raise PermissionError(
                 errno.EACCES, "The cache is not a folder of this user; set cache_dir", self._folder
             )
@@ -206,7 +194,7 @@ class Cache:
             self._copy(chunks(), fd)
             if source.version() != version:
                 raise FileChangedError("the file changed while it was cached", path=source.name)
-            os.fsync(fd)  # Or a power cut could leave a short file under the final name.
+            _os.sync(fd)  # Or a power cut could leave a short file under the final name.
             entry = Entry(stem + ".data", os.open(stem + ".partial", os.O_RDONLY))
             os.rename(stem + ".partial", entry.path)
         except BaseException:
@@ -214,8 +202,8 @@ class Cache:
                 with contextlib.suppress(OSError):
                     os.unlink(path)
             raise
-        fcntl.flock(fd, fcntl.LOCK_SH)
-        fcntl.flock(entry.fd, fcntl.LOCK_SH)
+        _os.lock(fd, shared=True)
+        _os.lock(entry.fd, shared=True)
         mark_used(entry.path)
         return entry
 
@@ -297,7 +285,7 @@ def _open_entry(stem: str) -> Entry | None:
         entry = Entry(path, os.open(path, os.O_RDONLY))
     except FileNotFoundError:
         return None
-    fcntl.flock(entry.fd, fcntl.LOCK_SH)
+    _os.lock(entry.fd, shared=True)
     if not _is_named(entry.fd, path):
         entry.close()
         return None
@@ -317,14 +305,9 @@ def _exclusively(path: str, flags: int) -> Iterator[int | None]:
         return
     _exclusive_fds.add(fd)
     try:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            locked = _is_named(fd, path)
-        except BlockingIOError:
-            locked = False
-        yield fd if locked else None
+        yield fd if _os.try_lock(fd) and _is_named(fd, path) else None
     finally:
-        fcntl.flock(fd, fcntl.LOCK_UN)
+        _os.unlock(fd)
         _exclusive_fds.discard(fd)
         os.close(fd)
 

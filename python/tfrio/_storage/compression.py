@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 from .. import _core
+from .._signatures import GZIP
 from .._threads import map_on_threads, thread_count
 
 Compression = Literal["none", "gzip", "zlib"]
@@ -15,15 +16,7 @@ Choice = Literal["auto", "none", "gzip", "zlib"]
 HEAD_BYTES = 12  # A record's header: all that `detect` looks at.
 PIECE_BYTES = 1 << 20
 
-_GZIP_MAGIC = b"\x1f\x8b\x08"
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
-_CHOICES: dict[str, Choice] = {
-    "auto": "auto",
-    "": "none",
-    "none": "none",
-    "gzip": "gzip",
-    "zlib": "zlib",
-}
 # The library copies the input that a call leaves over, so a call is given little of it.
 _FIRST_FEED_BYTES = 1 << 12
 _FEED_BYTES = 1 << 19
@@ -43,12 +36,12 @@ class StreamDamage(Exception):
 
 def normalise(compression: str | None) -> Choice:
     """Check a `compression` argument. TensorFlow's spellings are accepted too."""
-    name = "none" if compression is None else compression
-    if not isinstance(name, str) or name.lower() not in _CHOICES:
+    name = "none" if compression in (None, "") else compression
+    if not isinstance(name, str) or name.lower() not in get_args(Choice):
         raise ValueError(
             f"compression must be 'auto', 'none', 'gzip' or 'zlib', got {compression!r}"
         )
-    return _CHOICES[name.lower()]
+    return cast(Choice, name.lower())
 
 
 def from_suffix(name: str) -> Compression:
@@ -76,7 +69,7 @@ def detect(head: bytes) -> Compression:
 
 
 def _kind_of_magic(head: bytes) -> Compression:
-    if head.startswith(_GZIP_MAGIC):
+    if head.startswith(GZIP):
         return "gzip"
     if len(head) < 2:
         return "none"
@@ -91,7 +84,6 @@ def inflate(chunks: Iterable[bytes], kind: str) -> Generator[bytes, None, None]:
     from zlib_ng import zlib_ng
 
     stream = None
-    streams_ended = 0
     consumed = start = 0
     feed_bytes = _FIRST_FEED_BYTES
     for chunk in chunks:
@@ -100,15 +92,17 @@ def inflate(chunks: Iterable[bytes], kind: str) -> Generator[bytes, None, None]:
         while rest or output_is_pending:
             if stream is None:
                 stream = zlib_ng.decompressobj(_WINDOW_BITS[kind])
-                start, feed_bytes = consumed, _FIRST_FEED_BYTES
+                start, feed_bytes, magic = consumed, _FIRST_FEED_BYTES, b""
             feed = rest[:feed_bytes]
+            magic += feed[: len(GZIP) - len(magic)]
             checkpoint = stream.copy()  # type: ignore[attr-defined]
             try:
                 piece = stream.decompress(feed, PIECE_BYTES)
             except zlib_ng.error as error:  # type: ignore[misc]
                 yield from _output_before_damage(checkpoint, feed)
-                cause = str(error).rpartition(": ")[2]
-                raise _damage(kind, cause, start, streams_ended) from None
+                if _kind_of_magic(magic) == kind:
+                    raise StreamDamage(f"the {kind} stream is damaged ({error})", False) from None
+                raise _other_data(kind, start) from None
             used = len(feed) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
             rest = rest[used:]
             consumed += used
@@ -116,17 +110,14 @@ def inflate(chunks: Iterable[bytes], kind: str) -> Generator[bytes, None, None]:
             feed_bytes = min(max(2 * used, _FIRST_FEED_BYTES), _FEED_BYTES)
             if stream.eof:
                 stream = None
-                streams_ended += 1
             if piece:
                 yield piece
     if stream is not None:
         raise StreamDamage(f"the file ends inside its {kind} stream, after {consumed} bytes", True)
 
 
-def _damage(kind: str, cause: str, start: int, streams_ended: int) -> StreamDamage:
-    if cause != "incorrect header check":
-        return StreamDamage(f"the {kind} stream is damaged: {cause}", False)
-    if streams_ended:
+def _other_data(kind: str, start: int) -> StreamDamage:
+    if start:
         return StreamDamage(f"other data follows the {kind} stream, from byte {start}", False)
     return StreamDamage(f"this is not a {kind} file; try compression='auto'", False)
 
@@ -174,7 +165,7 @@ class Deflater:
         self._update = zlib_ng.crc32 if self._is_gzip else zlib_ng.adler32
         self._checksum = self._update(b"")
         self._size = 0
-        self._header = _GZIP_MAGIC + bytes(6) + b"\x03" if self._is_gzip else b"\x78\x9c"
+        self._header = GZIP + bytes(6) + b"\x03" if self._is_gzip else b"\x78\x9c"
         self._window = b""
         self._open_block = bytearray()
         self._blocks: list[tuple[bytes, bytearray]] = []

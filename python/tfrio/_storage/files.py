@@ -3,37 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import _core
+from .. import _core, _os
 from .._faults import public_error
 from .._threads import thread_count
 from .cache import Cache, Entry
-from .changes import SeenFiles
 from .compression import inflate, normalise
 from .paths import expand
 from .sources import Chunks, Source
 
 if TYPE_CHECKING:
     from .remote.files import Server
-
-_NETWORK_TYPES = (
-    "nfs",
-    "cifs",
-    "smb",
-    "fuse.",
-    "lustre",
-    "ceph",
-    "gpfs",
-    "beegfs",
-    "9p",
-    "afs",
-    "weka",
-)
 
 
 class Settings(NamedTuple):
@@ -54,22 +38,8 @@ def _check_choice(name: str, value: str, *choices: str) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
-@functools.cache
-def _network_devices() -> frozenset[int]:
-    devices = set()
-    try:
-        with open("/proc/self/mountinfo", errors="replace") as mounts:
-            for line in mounts:
-                kind = line.partition(" - ")[2].partition(" ")[0]
-                if kind == "fuse" or kind.startswith(_NETWORK_TYPES):
-                    devices.add(os.makedev(*map(int, line.split()[2].split(":"))))
-    except OSError:
-        pass
-    return frozenset(devices)
-
-
 class Files:
-    """Holds nothing open, so it pickles as its paths."""
+    """Holds nothing open, so it pickles as its sources."""
 
     def __init__(self, sources: list[Source], settings: Settings) -> None:
         _check_choice("on_error", settings.on_error, "raise", "skip", "salvage")
@@ -80,7 +50,6 @@ class Files:
         self.settings = settings._replace(compression=normalise(settings.compression))
         self.threads = thread_count(settings.threads)
         self.cache = Cache(settings.cache_dir, settings.cache_bytes)
-        self.seen = SeenFiles()
         self._servers: dict[str, Server] = {}
         self.options = self.options_with(settings.on_error)
 
@@ -133,10 +102,9 @@ class Files:
         return self._servers.setdefault(url, Server(url, self.settings.storage_options))
 
     def should_map(self, path: str) -> bool:
-        if self.settings.io != "auto":
-            return self.settings.io == "mmap"
-        devices = _network_devices()
-        return not devices or os.stat(path).st_dev not in devices
+        return self.settings.io == "mmap" or (
+            self.settings.io == "auto" and not _os.is_on_network(path)
+        )
 
     def open_local(self, source: Source, path: str, descriptor: int = -1) -> _core.LocalFile:
         """Open the local file at `path`, which holds the frames of `source`."""

@@ -8,33 +8,14 @@ from typing import Any, BinaryIO
 
 from .paths import expand
 from .sources import Options, SeekableObject, Source
-from .urls import is_url
 
 
 class Retyped(Exception):
     """A late row needed a wider type. The types are now final: read the input again."""
 
 
-def input_sources(paths: Any, storage_options: Options = None) -> list[Source]:
-    """As `expand`, but a local glob may also be one that readers find empty, such as `*.csv`."""
-    import glob
-
-    sources = []
-    for path in paths if isinstance(paths, (list, tuple)) and paths else [paths]:
-        try:
-            sources += expand(path, storage_options)
-        except FileNotFoundError:
-            if is_url(path) or not isinstance(path, (str, os.PathLike)):
-                raise
-            matches = sorted(filter(os.path.isfile, glob.glob(os.fspath(path), recursive=True)))
-            if not matches:
-                raise
-            sources += expand(matches)
-    return sources
-
-
 def repeatable_sources(paths: Any, storage_options: Options = None) -> list[Source]:
-    return [spooled(source) for source in input_sources(paths, storage_options)]
+    return [spooled(source) for source in expand(paths, storage_options, any_name=True)]
 
 
 def spooled(source: Source) -> Source:

@@ -13,10 +13,18 @@ from typing import Any, Protocol
 
 from .._errors import TFRecordError
 from .._threads import map_on_threads
-from .sources import LocalFile, Options, Pipe, Source, from_file_object, local_name
+from .sources import (
+    LocalFile,
+    Options,
+    Pipe,
+    Source,
+    from_file_object,
+    local_name,
+    write_atomically,
+)
 from .urls import is_url, public, split_url
 
-__all__ = ["LOOKUPS_IN_FLIGHT", "SHARD", "expand", "is_url"]
+__all__ = ["LOOKUPS_IN_FLIGHT", "SHARD", "expand", "is_url", "write_file"]
 
 SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<suffix>(?:\..*)?)")
 _SHARD_SET = re.compile(r"(?P<stem>.+)@(?P<count>[1-9]\d{0,6})(?P<suffix>(?:\.[^@]*)?)")
@@ -77,8 +85,20 @@ class _LocalTree:
         return os.path.lexists(path)
 
 
-def expand(paths: Any, storage_options: Options = None) -> list[Source]:
-    """The files of a path, glob, folder, URL, `name@N`, file object, or list of those."""
+def write_file(path: str | os.PathLike[str], data: Any, storage_options: Options = None) -> None:
+    """Make a file at a path or a URL, and its folders. No one sees a part of it."""
+    if not is_url(path):
+        return write_atomically(local_name(path), data)
+    from .remote.files import Server
+
+    Server(str(path), storage_options).write(str(path), bytes(data))
+
+
+def expand(paths: Any, storage_options: Options = None, *, any_name: bool = False) -> list[Source]:
+    """The files of a path, glob, folder, URL, `name@N`, file object, or list of those.
+
+    With `any_name`, a glob may be one that matches only what readers pass over, such as `*.csv`.
+    """
     is_single = isinstance(paths, (str, bytes, os.PathLike, Source)) or hasattr(paths, "read")
     if not is_single and not isinstance(paths, Iterable):
         raise TypeError(f"paths must be a path, a list of paths or a file object, got {paths!r}")
@@ -87,14 +107,19 @@ def expand(paths: Any, storage_options: Options = None) -> list[Source]:
     items = [paths] if is_single else list(paths)
     if not items:
         raise FileNotFoundError(errno.ENOENT, "The list of paths is empty")
-    finder = _Finder(storage_options)
+    finder = _Finder(storage_options, any_name)
     threads = LOOKUPS_IN_FLIGHT if all(map(is_url, items)) else 1
-    return [source for found in map_on_threads(finder.sources, items, threads) for source in found]
+    sources = [
+        source for found in map_on_threads(finder.sources, items, threads) for source in found
+    ]
+    # A file that is listed twice is one source, which notices a change between its two readings.
+    first: dict[object, Source] = {}
+    return [first.setdefault((s.name, s.local_path), s) if s.local_path else s for s in sources]
 
 
 class _Finder:
-    def __init__(self, storage_options: Options) -> None:
-        self._options = storage_options
+    def __init__(self, storage_options: Options, any_name: bool) -> None:
+        self._options, self._any_name = storage_options, any_name
         self._trees: dict[object, Tree] = {}
         self._published: set[str] = set()
 
@@ -145,6 +170,9 @@ class _Finder:
             raise _not_found("No such file or directory" + _shard_hint(tree, path), path)
         matches = sorted(set(_glob(tree, folder, patterns)))
         names = [name for name in matches if _is_data(name)]
+        if not names and self._any_name and not is_folder:
+            hidden = () if patterns[-1].startswith(".") else "."
+            names = [n for n in matches if _split(n)[1] and not _split(n)[1].startswith(hidden)]
         if not names:
             others = [_split(n.rstrip("/"))[1] + "/" * n.endswith("/") for n in matches[:3]]
             hint = f" (passed over: {', '.join(others)})" if others else ""

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 import threading
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from typing import Any
 
-from .. import _core
+from .. import _core, _os
 from .._errors import FileChangedError
 from .compression import HEAD_BYTES, PIECE_BYTES, Compression, detect
-from .urls import is_url, public
+from .urls import public
 
 Chunks = Generator[bytes, None, None]
 Options = Mapping[str, Any] | None
+
+_TAIL_BYTES = 64  # A file that has grown, and still has these at its old end, was appended to.
 
 
 class Source:
@@ -43,17 +46,28 @@ class Source:
         """`size` stored bytes from `offset`; fewer only where the file ends."""
         raise NotImplementedError
 
+    def read_ranges(self, extents: Iterable[tuple[int, int]]) -> list[bytes]:
+        """`read_range` for each offset and size; a remote file has many requests in flight."""
+        return [self.read_range(*extent) for extent in extents]
+
     def chunks(self) -> Chunks:
         """All stored bytes, in order and of one version. An early end is an error."""
         raise NotImplementedError
 
     def fingerprint(self) -> int:
         """The checksum of the stored bytes by which an index knows its file."""
-        extents = _core.sampled_extents(self.size())
-        return _core.crc32c(b"".join(self.read_range(*extent) for extent in extents), 0)
+        return _core.crc32c(b"".join(self.read_ranges(_core.sampled_extents(self.size()))), 0)
 
     def serves_ranges(self) -> bool:
+        """Whether a range costs less than reading the file up to it."""
         return self.repeatable
+
+    def check_unchanged(self) -> None:
+        """Raise unless the file is as the last call found it, or has only grown.
+
+        This notices a change between two passes, when nothing holds the file open. What was found
+        goes with the source, wherever that is copied or sent.
+        """
 
     def modified(self) -> float | None:
         """When a remote file was written, if its listing said."""
@@ -79,6 +93,7 @@ class Source:
 
 class LocalFile(Source):
     local_path: str
+    _seen: tuple[int, int, int] | None = None  # The size, the time and the tail's checksum.
 
     def __init__(self, path: str) -> None:
         self.name = path
@@ -101,10 +116,7 @@ class LocalFile(Source):
         try:
             if size > PIECE_BYTES:  # It may come from a damaged index.
                 size = min(size, os.fstat(fd).st_size - offset)
-            data = b""
-            while len(data) < size and (more := os.pread(fd, size - len(data), offset + len(data))):
-                data += more
-            return data
+            return _os.read_at(fd, offset, size)
         finally:
             os.close(fd)
 
@@ -114,19 +126,35 @@ class LocalFile(Source):
             fd = file.fileno()
             seen = os.fstat(fd)
             size, offset = seen.st_size, 0
-            tail_offset = max(size - 64, 0)
-            tail = os.pread(fd, size - tail_offset, tail_offset)
+            tail_offset = max(size - _TAIL_BYTES, 0)
+            tail = _os.read_at(fd, tail_offset, size - tail_offset)
             while offset < size:
-                chunk = os.pread(fd, min(PIECE_BYTES, size - offset), offset)
+                chunk = _os.read_at(fd, offset, min(PIECE_BYTES, size - offset))
                 now = os.fstat(fd)
                 changed = (now.st_size, now.st_mtime_ns) != (seen.st_size, seen.st_mtime_ns)
                 if changed and now.st_size > size:
-                    changed = os.pread(fd, len(tail), tail_offset) != tail
+                    changed = _os.read_at(fd, tail_offset, len(tail)) != tail
                 if changed or not chunk:
                     raise FileChangedError("the file changed while it was read", path=self.name)
                 seen = now
                 offset += len(chunk)
                 yield chunk
+
+    def check_unchanged(self) -> None:
+        status = self.status()
+        if self._seen:
+            size, modified, tail = self._seen
+            untouched = (status.st_size, status.st_mtime_ns) == (size, modified)
+            if not (untouched or status.st_size > size) or self._tail(size) != tail:
+                how = "cut short" if status.st_size < size else "changed or replaced"
+                message = f"the file was {how} after it was first read; make a new reader"
+                raise FileChangedError(message, path=self.name)
+            if untouched:
+                return
+        self._seen = status.st_size, status.st_mtime_ns, self._tail(status.st_size)
+
+    def _tail(self, end: int) -> int:
+        return _core.crc32c(self.read_range(max(end - _TAIL_BYTES, 0), min(end, _TAIL_BYTES)), 0)
 
     def sibling(self, relative: str) -> Source | None:
         sibling = object.__new__(LocalFile)  # Its path is absolute already.
@@ -153,7 +181,7 @@ class LocalFile(Source):
         return FileChangedError("the file was removed after the reader was made", path=self.name)
 
 
-def _name_of(file: Any) -> str:
+def name_of(file: Any) -> str:
     name = getattr(file, "name", None)
     return public(name) if isinstance(name, str) and name else f"<{type(file).__name__}>"
 
@@ -162,7 +190,7 @@ class SeekableObject(Source):
     """A caller's file object, from the position that it had when given. It is never closed."""
 
     def __init__(self, file: Any) -> None:
-        self.name = _name_of(file)
+        self.name = name_of(file)
         self._file = file
         self._start: int = file.tell()
         self._seeking = threading.Lock()
@@ -203,7 +231,7 @@ class Pipe(Source):
     def __init__(self, path_or_file: Any) -> None:
         self._path = os.path.abspath(path_or_file) if isinstance(path_or_file, str) else None
         self._file: Any = None if self._path else path_or_file
-        self.name = path_or_file if self._path else _name_of(path_or_file)
+        self.name = path_or_file if self._path else name_of(path_or_file)
         self._head: bytes | None = None
         self._taken = False
 
@@ -267,10 +295,8 @@ class Pipe(Source):
 
 
 def from_file_object(file: Any) -> Source:
-    import io
-
     if isinstance(file, io.TextIOBase):
-        raise TypeError(f"{_name_of(file)} is open as text; open it with 'rb'")
+        raise TypeError(f"{name_of(file)} is open as text; open it with 'rb'")
     seekable = getattr(file, "seekable", None)
     return SeekableObject(file) if seekable and seekable() else Pipe(file)
 
@@ -281,16 +307,8 @@ def local_name(path: str | bytes | os.PathLike[Any]) -> str:
     return os.path.expanduser(name) if name[:1] == "~" and not os.path.lexists(name) else name
 
 
-def write_atomically(
-    path_or_url: str | os.PathLike[str], data: Any, storage_options: Options = None
-) -> None:
-    """Make a file that holds `data`, and its folders. No one sees a part of it."""
-    if is_url(path_or_url):
-        from .remote.files import Server
-
-        Server(str(path_or_url), storage_options).write(str(path_or_url), bytes(data))
-        return
-    path = local_name(path_or_url)
+def write_atomically(path: str, data: Any) -> None:
+    """Make a local file that holds `data`, and its folders. No one sees a part of it."""
     folder, name = os.path.split(path)
     os.makedirs(folder or ".", exist_ok=True)
     partial = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.partial")
@@ -298,7 +316,7 @@ def write_atomically(
         with open(partial, "xb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            _os.sync(file.fileno())
         os.replace(partial, path)
     except BaseException:
         with contextlib.suppress(OSError):

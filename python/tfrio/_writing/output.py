@@ -9,13 +9,13 @@ import os
 import warnings
 from typing import Any, NamedTuple
 
-from .. import _core
+from .. import _core, _os
 from .._storage.compression import Deflater, from_suffix, normalise
-from .._storage.paths import SHARD
 from .._storage.sources import Options, local_name
 from .._storage.urls import is_url, split_url
 from .._threads import map_on_threads, thread_count
-from .sinks import Folder, LocalFolder, ObjectSink, Sink, is_stream
+from .folders import Folder, LocalFolder
+from .sinks import ObjectSink, Sink, is_stream
 
 _BUFFER_BYTES = 1 << 20
 _BUFFER_BYTES_A_SHARD = 8 << 10
@@ -45,30 +45,12 @@ class WriteSettings(NamedTuple):
             raise ValueError("max_shard_bytes needs atomic=True: names wait for the shard count")
 
 
-def _folder_of(target: str, settings: WriteSettings) -> Folder:
-    if not is_url(target):
-        return LocalFolder(target)
-    if settings.append or not settings.atomic:
-        raise ValueError("a remote file appears whole, so a URL needs atomic=True and append=False")
+def open_folder(path: Any, storage_options: Options) -> Folder:
+    if not is_url(path):
+        return LocalFolder(local_name(path))
     from .uploads import RemoteFolder
 
-    return RemoteFolder(target, settings.storage_options)
-
-
-def other_shards(folder: Folder, stem: str, own: list[str], overwrite: bool) -> list[str]:
-    """Shards of this stem that `own` would not replace. They need `overwrite`."""
-    found = filter(None, map(SHARD.fullmatch, set(folder.names()).difference(own)))
-    others = sorted(
-        s[0] for s in found if s["stem"] == stem and s["suffix"] in ("", ".gz", ".zlib")
-    )
-    if others and not overwrite:
-        raise FileExistsError(
-            errno.EEXIST,
-            f"{len(others)} shards of another set would mix with the new ones; pass "
-            "overwrite=True to replace them. The first is",
-            folder.shown(others[0]),
-        )
-    return others
+    return RemoteFolder(path, storage_options)
 
 
 class _Shard:
@@ -98,7 +80,7 @@ class Output:
     def __init__(self, path: Any, settings: WriteSettings) -> None:
         self.frames = _core.Frames()  # Not yet written.
         self.buffer_bytes = max(_BUFFER_BYTES, (settings.shards or 1) * _BUFFER_BYTES_A_SHARD)
-        self.pid = os.getpid()
+        self.process = _os.process
         self._settings = settings
         self._shards: list[_Shard] = []
         self._turn = 0
@@ -122,13 +104,16 @@ class Output:
                 raise ValueError("a file object or pipe cannot be sharded or indexed")
             self._shards.append(_Shard(ObjectSink(target), self._deflater()))
             return
-        self._folder = folder = _folder_of(target, settings)
         self._atomic = settings.atomic and not settings.append
-        name = folder.name
-        self._stem, self._suffix = os.path.splitext(name) if suffix_says != "none" else (name, "")
-        self._obsolete(folder, settings.shards)
+        if is_url(target) and not self._atomic:
+            raise ValueError(
+                "a remote file appears whole, so a URL needs atomic=True and append=False"
+            )
+        self._folder = folder = open_folder(target, settings.storage_options)
+        names = self._names(folder, settings.shards or 1)
+        self._obsolete(folder, names if settings.shards else [])
         try:
-            for name in self._names(settings.shards or 1):
+            for name in names:
                 self._open(folder, name)
         except BaseException:
             self.discard()
@@ -138,7 +123,7 @@ class Output:
     def paths(self) -> list[str]:
         if (folder := self._folder) is None:
             return []
-        return [folder.shown(name) for name in self._names(len(self._shards))]
+        return [folder.shown(name) for name in self._names(folder, len(self._shards))]
 
     def _deflater(self) -> Deflater | None:
         if self._compression == "none":
@@ -147,19 +132,18 @@ class Output:
             self._compression, self._settings.level, self._threads // self._shards_at_once
         )
 
-    def _names(self, count: int) -> list[str]:
-        if not self._sharded:
-            return [self._stem + self._suffix]
-        return [f"{self._stem}-{n:05}-of-{count:05}{self._suffix}" for n in range(count)]
+    def _names(self, folder: Folder, count: int) -> list[str]:
+        return folder.shard_names(count) if self._sharded else [folder.stem + folder.suffix]
 
-    def _obsolete(self, folder: Folder, count: int | None) -> list[str]:
-        if not self._sharded:
-            return []
-        return other_shards(folder, self._stem, self._names(count or 0), self._settings.overwrite)
+    def _obsolete(self, folder: Folder, own: list[str]) -> list[str]:
+        return folder.other_shards(own, self._settings.overwrite) if self._sharded else []
 
     def _open(self, folder: Folder, name: str) -> None:
-        direct = folder.appending if self._settings.append else folder.direct
-        sink = folder.partial(name) if self._atomic else direct(name)
+        if self._atomic:
+            sink = folder.partial(name)
+        else:
+            assert isinstance(folder, LocalFolder)
+            sink = folder.appending(name) if self._settings.append else folder.direct(name)
         self._shards.append(_Shard(sink, self._deflater()))
 
     def _begin(self) -> None:
@@ -176,7 +160,7 @@ class Output:
         self._failed = False
 
     def _distribute(self, frames: memoryview) -> None:
-        if (limit := self._settings.max_shard_bytes) and self._folder:
+        if (limit := self._settings.max_shard_bytes) and (folder := self._folder):
             while frames:
                 shard = self._shards[-1]
                 size = _core.frames_that_fit(frames, max(limit - shard.size, 0), shard.size == 0)
@@ -185,7 +169,7 @@ class Output:
                 if frames:
                     shard.end_stream()
                     shard.sink.finish()
-                    self._open(self._folder, f"{self._stem}-{len(self._shards):05}{self._suffix}")
+                    self._open(folder, f"{folder.stem}-{len(self._shards):05}{folder.suffix}")
         elif len(self._shards) == 1:
             self._shards[0].write(frames)
         else:
@@ -212,12 +196,11 @@ class Output:
                 shard.sink.finish()
             if (folder := self._folder) is None:
                 return
-            names = self._names(len(self._shards))
-            sinks = [shard.sink for shard in self._shards] if self._atomic else []
-            obsolete = self._obsolete(folder, len(names))
-            stem = self._stem if self._sharded else None
-            if sinks or obsolete:
-                folder.publish(dict(zip(names, sinks, strict=False)), obsolete, stem)
+            names = self._names(folder, len(self._shards))
+            partials = [shard.sink.name for shard in self._shards] if self._atomic else []
+            obsolete = self._obsolete(folder, names)
+            if partials or obsolete:
+                folder.publish(dict(zip(names, partials, strict=False)), obsolete, self._sharded)
         except BaseException:
             self.abandon("could not be closed")
             raise
@@ -234,7 +217,7 @@ class Output:
 
     def abandon(self, why: str) -> None:
         """Keep what was written, without publishing it."""
-        if os.getpid() != self.pid:
+        if self.process is not _os.process:
             return
         try:
             if not self._failed:

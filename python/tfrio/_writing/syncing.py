@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 
-from .. import _core
+from .. import _core, _os
 
 _SYNC_BYTES = 4 << 20
-
-_sync_data = getattr(os, "fdatasync", os.fsync)
 
 
 class Syncer:
     """Writeback hands data to the device. Only a sync empties the device's own cache."""
 
-    def __init__(self, name: str, stays_open: bool) -> None:
-        """`stays_open` promises one descriptor, which is not closed before `wait` returns."""
-        self._name, self._stays_open = name, stays_open
+    def __init__(self) -> None:
         self._unsynced = 0
         self._thread: threading.Thread | None = None
         self._error: OSError | None = None
 
-    def wrote(self, fd: int, size: int) -> None:
+    def wrote(self, fd: int, size: int, stays_open: bool) -> None:
+        """`stays_open` promises that `fd` is not closed before `wait` returns."""
         self._raise_early_error()
         self._unsynced += size
         if self._unsynced < _SYNC_BYTES:
             return
         self._unsynced = 0
         _core.start_writeback(fd)
-        if self._stays_open and not (self._thread and self._thread.is_alive()):
+        if stays_open and not (self._thread and self._thread.is_alive()):
             thread = threading.Thread(target=self._sync_early, args=[fd], name="tfrio", daemon=True)
             with contextlib.suppress(RuntimeError):  # No thread starts while the interpreter ends.
                 thread.start()
@@ -38,14 +34,14 @@ class Syncer:
 
     def _sync_early(self, fd: int) -> None:
         try:
-            _sync_data(fd)
+            _os.sync_data(fd)
         except OSError as error:
             self._error = error
 
     def _raise_early_error(self) -> None:
         """The system reports a failed write to one sync only, and the next would succeed."""
         if error := self._error:
-            raise OSError(error.errno, error.strerror, self._name)
+            raise OSError(error.errno, error.strerror)
 
     def wait(self) -> None:
         if self._thread:
@@ -54,7 +50,4 @@ class Syncer:
     def finish(self, fd: int) -> None:
         self.wait()
         self._raise_early_error()
-        try:
-            os.fsync(fd)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, self._name) from None
+        _os.sync(fd)

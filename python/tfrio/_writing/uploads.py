@@ -14,24 +14,24 @@ from collections.abc import Iterator
 from .._records.saved import FOLDER, saved_for
 from .._storage.remote.files import RemoteFile, Server
 from .._storage.sources import Options
-from .._storage.urls import beside, is_http, public, split_url
+from .._storage.urls import beside, is_http, is_url, public, split_url
 from .._threads import map_on_threads
-from .sinks import MOST_OPEN_FILES, FileSink, Folder, Sink
+from .folders import Folder
+from .sinks import Sink
 
 _UPLOADS_AT_ONCE = 4
 
 
 class RemoteFolder(Folder):
     def __init__(self, url: str, options: Options) -> None:
-        self.name = split_url(url)[0].rpartition("/")[2]
+        super().__init__(split_url(url)[0].rpartition("/")[2])
         self._url = url
         self._server = Server(url, options)
-        self._opened = 0
         if is_http(url):
             raise OSError(errno.EROFS, "an http(s) URL can only be read", public(url))
         # This also shows now, and not after all the writing, that the server cannot be reached.
         with contextlib.suppress(PermissionError):
-            if not self.name or self._server.status(url) is True:
+            if not self.stem or self._server.status(url) is True:
                 raise IsADirectoryError(errno.EISDIR, "a writer needs a file's name", public(url))
 
     def shown(self, name: str) -> str:
@@ -43,38 +43,35 @@ class RemoteFolder(Folder):
     def names(self) -> list[str]:
         return list(self._server.entries(self.path("")) or ())
 
+    def remove(self, name: str) -> None:
+        self._server.remove(self.path(name))
+
     def partial(self, name: str) -> Sink:
         fd, path = tempfile.mkstemp(".partial", f".{name[:50]}.")
         os.close(fd)
-        self._opened += 1
-        return FileSink(path, 0, durable=False, keep_open=self._opened <= MOST_OPEN_FILES)
+        return self._sink(path, 0, durable=False)
 
-    def publish(self, sinks: dict[str, Sink], obsolete: list[str], stem: str | None) -> None:
-        def upload(name: str) -> None:
-            self._transfer(sinks[name], self.path(name))
+    def publish(self, staged: dict[str, str], obsolete: list[str], is_set: bool) -> None:
+        """Ray's tasks leave their files on the server, and all other writers on the local disk."""
+
+        def transfer(name: str) -> None:
+            send = self._server.copy if is_url(staged[name]) else self._server.upload
+            send(self.path(name), staged[name])
 
         saved = self._server.entries(self.path(f"{FOLDER}/")) or {}
-        with self._marked(stem) if stem is not None else contextlib.nullcontext():
-            self._remove([f"{FOLDER}/{name}" for name in saved_for([*sinks, *obsolete], saved)])
-            map_on_threads(upload, list(sinks), _UPLOADS_AT_ONCE)
-            self._remove(obsolete)
-        for sink in sinks.values():
-            self._release(sink)
-
-    def _transfer(self, sink: Sink, url: str) -> None:
-        self._server.upload(url, sink.name)
-
-    def _release(self, sink: Sink) -> None:
-        os.unlink(sink.name)
-
-    def _remove(self, names: list[str]) -> None:
-        map_on_threads(self._server.remove, list(map(self.path, names)), _UPLOADS_AT_ONCE)
+        stale = [f"{FOLDER}/{name}" for name in saved_for([*staged, *obsolete], saved)]
+        with self._marked() if is_set else contextlib.nullcontext():
+            map_on_threads(self.remove, stale, _UPLOADS_AT_ONCE)
+            map_on_threads(transfer, list(staged), _UPLOADS_AT_ONCE)
+            map_on_threads(self.remove, obsolete, _UPLOADS_AT_ONCE)
+        for path in staged.values():
+            self._server.remove(path) if is_url(path) else os.unlink(path)
 
     @contextlib.contextmanager
-    def _marked(self, stem: str) -> Iterator[None]:
+    def _marked(self) -> Iterator[None]:
         """Readers refuse the set while its marker is there. No lock keeps out another writer, but
         one that came between changes the marker, which then stays."""
-        marker, token = self.path(f".{stem}.publishing"), os.urandom(16).hex().encode()
+        marker, token = self.path(f".{self.stem}.publishing"), os.urandom(16).hex().encode()
         self._server.write(marker, token)
         yield
         try:
@@ -84,5 +81,5 @@ class RemoteFolder(Folder):
         if not is_ours:
             self._server.write(marker, token)
             message = "another writer published these shards at the same time; write them again"
-            raise OSError(errno.EBUSY, message, self.shown(stem))
+            raise OSError(errno.EBUSY, message, self.shown(self.stem))
         self._server.remove(marker)

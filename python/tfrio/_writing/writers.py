@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from .. import _core, _os
@@ -88,6 +89,17 @@ class _Writer:
 
     def __reduce__(self) -> Any:
         raise TypeError("a writer cannot be pickled; give each process a file of its own")
+
+
+@contextlib.contextmanager
+def discarding(writer: W) -> Iterator[W]:
+    """As `with writer`, but an exception leaves no partial file."""
+    try:
+        yield writer
+    except BaseException:
+        writer._discard()
+        raise
+    writer.close()
 
 
 class RecordWriter(_Writer):

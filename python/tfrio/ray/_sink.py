@@ -12,20 +12,12 @@ from ray.data import Datasink
 from ray.data.block import BlockAccessor
 
 from .._features.lowering import Encoder
-from .._storage.compression import from_suffix
-from .._storage.sources import Options, local_name
-from .._storage.urls import is_url
-from .._writing.output import other_shards
-from .._writing.sinks import Folder, LocalFolder, Sink
+from .._writing.output import open_folder
+from .._writing.writers import discarding
 from ..arrow import _writing as writing
 
 Written = tuple[int, list[str]]  # A task's number, and the names of its files.
 _SET_BY_RAY = ("shards", "append", "atomic")
-
-
-class _Staged(Sink):
-    def __init__(self, name: str) -> None:
-        self.name = name
 
 
 class TFRecordDatasink(Datasink[Written]):  # type: ignore[misc]
@@ -45,14 +37,10 @@ class TFRecordDatasink(Datasink[Written]):  # type: ignore[misc]
         Encoder(features)  # Refuses a bad spec before any task runs.
         self._features, self._overwrite, self._min_rows = features, overwrite, min_rows_per_file
         self._options = {"threads": 1, **options}
-        self._folder = folder = _folder_of(path, options.get("storage_options"))
-        has_suffix = from_suffix(folder.name) != "none"
-        self._stem, self._suffix = (
-            os.path.splitext(folder.name) if has_suffix else (folder.name, "")
-        )
+        self._folder = open_folder(path, options.get("storage_options"))
         self._job = os.urandom(8).hex()
         self.paths: list[str] = []
-        self._obsolete([])
+        self._folder.other_shards([], overwrite)
 
     @property
     def min_rows_per_write(self) -> int | None:
@@ -63,54 +51,34 @@ class TFRecordDatasink(Datasink[Written]):  # type: ignore[misc]
         return ctx.task_idx, self._stage(ctx.task_idx, tables, keep_empty=False)
 
     def _stage(self, task: int, tables: Iterable[Any], keep_empty: bool) -> list[str]:
-        name = f".{self._job}.{task}.{os.urandom(6).hex()}{self._suffix}"
+        name = f".{self._job}.{task}.{os.urandom(6).hex()}{self._folder.suffix}"
         writer = writing.open_writer(self._folder.path(name), self._features, **self._options)
         rows = 0
-        try:
+        with discarding(writer):
             for batch in writing.batches_of(tables):
                 writing.write_batch(writer, batch, self._features)
                 rows += len(batch)
-            if not rows and not keep_empty:
-                return []
-            writer.close()
-        finally:
-            writer._discard()  # Nothing, once it is closed.
+        if not rows and not keep_empty:
+            return []  # The sweep removes its file.
         return [path.rpartition("/")[2] for path in writer.paths]
 
     def on_write_complete(self, write_result: Any) -> None:
         # Ray hands over the result of exactly one try of each task.
         staged = [name for _, names in sorted(write_result.write_returns) for name in names]
         staged = staged or self._stage(0, [], keep_empty=True)
-        folder, count = self._folder, len(staged)
+        folder = self._folder
         for name in sorted(set(staged) - set(folder.names())):
             message = "The driver cannot see a task's file; write to a shared disk or a URL"
             raise FileNotFoundError(errno.ENOENT, message, folder.shown(name))
-        names = [f"{self._stem}-{n:05}-of-{count:05}{self._suffix}" for n in range(count)]
-        sinks: dict[str, Sink] = {
-            new: _Staged(folder.path(old)) for new, old in zip(names, staged, strict=True)
-        }
-        folder.publish(sinks, self._obsolete(names), self._stem)
-        self.paths = list(map(folder.path, names))
+        self.paths = folder.adopt(staged, self._overwrite)
         self._sweep()
 
     def on_write_failed(self, error: Exception) -> None:
         with contextlib.suppress(OSError):
             self._sweep()
 
-    def _obsolete(self, own: list[str]) -> list[str]:
-        return other_shards(self._folder, self._stem, own, self._overwrite)
-
     def _sweep(self) -> None:
         """Remove what tries that were lost or failed have left."""
         for name in self._folder.names():
             if name.startswith(".") and self._job in name:
-                with contextlib.suppress(FileNotFoundError):
-                    getattr(self._folder, "remove", os.unlink)(self._folder.path(name))
-
-
-def _folder_of(path: Any, storage_options: Options) -> Folder:
-    if not is_url(path):
-        return LocalFolder(local_name(path))
-    from ._remote import StagingFolder
-
-    return StagingFolder(path, storage_options)
+                self._folder.remove(name)

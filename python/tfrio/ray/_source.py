@@ -16,7 +16,6 @@ from ray.data.block import BlockMetadata
 from .._errors import StaleIndexError
 from .._features.specs import Features
 from .._records.saved import saved_offsets
-from .._storage.changes import SeenFiles
 from .._storage.compression import Compression
 from .._storage.files import Files
 from .._storage.sources import Chunks, Source
@@ -38,7 +37,6 @@ class _Work(NamedTuple):
     records: range | None = None
     span: range | None = None  # The bytes of those records.
     index: Any = None
-    seen: SeenFiles | None = None  # The file as it was when divided.
 
 
 class _Span(Source):
@@ -60,12 +58,10 @@ class _Span(Source):
         return "none"
 
     def chunks(self) -> Chunks:
-        from .._storage.remote.files import read_ranges
-
         starts = self._span[::_REQUEST_BYTES]
-        requests = [(self._file, at, min(_REQUEST_BYTES, self._span.stop - at)) for at in starts]
+        requests = [(at, min(_REQUEST_BYTES, self._span.stop - at)) for at in starts]
         for first in range(0, len(requests), _REQUESTS_AT_ONCE):
-            yield from read_ranges(requests[first : first + _REQUESTS_AT_ONCE])
+            yield from self._file.read_ranges(requests[first : first + _REQUESTS_AT_ONCE])
 
 
 class TFRecordDatasource(Datasource):  # type: ignore[misc]
@@ -143,8 +139,7 @@ def _cut(files: Files, number: int, parts: int) -> Iterator[_Work]:
         or not getattr(source, "serves_ranges", True)
     ):
         return
-    seen = SeenFiles()
-    seen.check(source)
+    source.check_unchanged()  # Each task then holds the file to how it is now.
     offsets = saved_offsets(files, number, None)
     if offsets is None:
         return
@@ -160,7 +155,7 @@ def _cut(files: Files, number: int, parts: int) -> Iterator[_Work]:
     edges = sorted({bisect.bisect_left(range(count), at, key=start_of) for at in wanted})
     for first, stop in itertools.pairwise(edges):
         span = range(start_of(first), start_of(stop))
-        yield _Work([source], len(span), range(first, stop), span, index, seen)
+        yield _Work([source], len(span), range(first, stop), span, index)
 
 
 def _read(work: _Work, layout: Layout, options: dict[str, Any]) -> Iterator[pa.Table]:
@@ -168,8 +163,7 @@ def _read(work: _Work, layout: Layout, options: dict[str, Any]) -> Iterator[pa.T
     if records is not None and work.span is not None and sources[0].remote:
         sources = [_Span(sources[0], work.span, records.start)]
     reader = ColumnReader(sources, layout.features, **{**options, "index": work.index})
-    if records is not None and work.seen is not None and not sources[0].remote:
-        work.seen.check(sources[0])
+    if records is not None and not sources[0].remote:
         reader = reader[records.start : records.stop]
     rows = 0
     for batch in layout.record_batches(reader):

@@ -13,13 +13,13 @@ from ..._storage.inputs import Retyped, repeatable_sources
 from ..._storage.paths import expand
 from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
-from ..._writing.writers import ExampleWriter, RecordWriter
+from ..._writing.writers import ExampleWriter, RecordWriter, discarding
 from ...text._options import Options
 from ..jsonl import Encoder
 from ..output import warn_if_idle
 from ..passes import BATCH_BYTES, BATCH_RECORDS, Scan, check_keys
 from . import formats
-from .output import check_destination, discarding, output_file
+from .output import check_destination, output_file
 from .request import Importer, Request
 
 __all__ = ["Request", "Result", "run"]

@@ -8,17 +8,15 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from ..._storage.paths import SHARD, expand
 from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
 from ..._writing.output import Output
 from ..._writing.sinks import is_stream
-from ..._writing.writers import ExampleWriter, RecordWriter
+from ..._writing.writers import RecordWriter, discarding
 from .request import Request
-
-W = TypeVar("W", RecordWriter, ExampleWriter)
 
 
 def refuse_existing(path: str, is_sharded: bool = False) -> None:
@@ -51,17 +49,6 @@ def check_destination(path: str, is_sharded: bool, overwrite: bool) -> None:
         raise ValueError("DST must be a file, as a failure must leave nothing; tfrio cat prints")
     if not overwrite:
         refuse_existing(path, is_sharded)
-
-
-@contextlib.contextmanager
-def discarding(writer: W) -> Iterator[W]:
-    """As `with writer`, but an exception leaves no partial file."""
-    try:
-        yield writer
-    except BaseException:
-        writer._discard()
-        raise
-    writer.close()
 
 
 @contextlib.contextmanager

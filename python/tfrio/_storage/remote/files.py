@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ... import _core
+from ... import _core, _os
 from ..compression import HEAD_BYTES
 from ..sources import Chunks, Options, Source
 from ..urls import beside, identity, is_http, public, split_url
@@ -32,7 +32,7 @@ class Server:
     def __init__(self, url: str, options: Options) -> None:
         self.store = Store.of(url, options)
         self._listings: dict[str, _Listing] = {}
-        self._listing_locks: dict[tuple[int, str], threading.Lock] = {}
+        self._listing_locks: dict[tuple[object, str], threading.Lock] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return Server, (self.store.url, self.store.options)
@@ -79,7 +79,7 @@ class Server:
 
     def _recent_entries(self, url: str, may_list: bool) -> dict[str, Status | bool] | None:
         folder = beside(url, "")
-        with self._listing_locks.setdefault((os.getpid(), folder), threading.Lock()):
+        with self._listing_locks.setdefault((_os.process, folder), threading.Lock()):
             listing = self._listings.get(folder)
             oldest = max(time.monotonic() - _LISTING_SECONDS, _recent_writes.get(public(url), 0))
             if listing and listing.time > oldest:
@@ -92,6 +92,11 @@ class Server:
 
     def upload(self, url: str, local_path: str) -> None:
         call(self.store, url, lambda: self.store.upload(url, local_path))
+        _note_write(url)
+
+    def copy(self, url: str, original: str) -> None:
+        """Unlike a move, this can safely be tried again."""
+        call(self.store, url, lambda: self.store.copy(url, original))
         _note_write(url)
 
     def remove(self, url: str) -> None:
@@ -156,7 +161,10 @@ class RemoteFile(Source):
     def read_range(self, offset: int, size: int) -> bytes:
         if self._head is not None and offset + size <= HEAD_BYTES:
             return self._head[offset : offset + size]
-        return read_ranges([(self, offset, size)])[0]
+        return self.read_ranges([(offset, size)])[0]
+
+    def read_ranges(self, extents: Iterable[tuple[int, int]]) -> list[bytes]:
+        return read_ranges((self, *extent) for extent in extents)
 
     def chunks(self) -> Chunks:
         """Notes the head and the fingerprint as they pass, to spare the requests for them."""
@@ -176,8 +184,7 @@ class RemoteFile(Source):
 
     def fingerprint(self) -> int:
         if self._fingerprint is None:
-            extents = _core.sampled_extents(self.size())
-            sample = b"".join(read_ranges((self, *extent) for extent in extents))
+            sample = b"".join(self.read_ranges(_core.sampled_extents(self.size())))
             self._head, self._fingerprint = sample[:HEAD_BYTES], _core.crc32c(sample, 0)
         return self._fingerprint
 

@@ -17,6 +17,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
+from ... import _os
 from ..._extras import require
 from ..compression import HEAD_BYTES, PIECE_BYTES
 from ..urls import beside, is_http, split_url
@@ -68,7 +69,7 @@ class Store:
         self.url = url
         self.options = options
         self.protocol = url.partition(":")[0].lower()
-        self._shared: tuple[int, Any] = (0, None)
+        self._shared: dict[object, Any] = {}  # By process, as is each thread's own.
         self._per_thread = threading.local()
 
     @staticmethod
@@ -81,16 +82,17 @@ class Store:
 
     @property
     def fs(self) -> Any:
-        pid, fs = getattr(self._per_thread, "fs", self._shared)
-        if pid != os.getpid():
+        own = vars(self._per_thread)
+        fs = own.get(_os.process, self._shared.get(_os.process))
+        if fs is None:
             if self.protocol in _PACKAGES:
                 require(*_PACKAGES[self.protocol])
             fs = require("fsspec", "remote").url_to_fs(self.url, **self.options)[0]
             if fs.async_impl:
                 _async_file_systems[id(fs)] = fs
-                self._shared = os.getpid(), fs
+                self._shared[_os.process] = fs
             else:  # These need not be safe among threads.
-                self._per_thread.fs = os.getpid(), fs
+                own[_os.process] = fs
         return fs
 
     def submit(self, request: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
@@ -150,6 +152,9 @@ class Store:
     async def upload(self, url: str, local_path: str) -> None:
         await self._publish(url, lambda path: self._call("put_file", local_path, path))
 
+    async def copy(self, url: str, original: str) -> None:
+        await self._publish(url, lambda path: self._call("cp_file", self._path(original), path))
+
     async def remove(self, url: str) -> None:
         await self._call("rm_file", self._path(url))
 
@@ -202,7 +207,8 @@ class _S3(Store):
                 Bucket=bucket, Key=key, Range=_range(start, end), **extra,
             )  # fmt: skip
         except OSError as error:
-            if "InvalidRange" in str(error.__cause__):  # It has become shorter.
+            answer = getattr(error.__cause__, "response", None) or {}  # Of botocore's error.
+            if answer.get("Error", {}).get("Code") == "InvalidRange":  # It has become shorter.
                 raise FileNotFoundError(url) from None
             raise
         start, size = _start_and_size(reply.get("ContentRange"), reply.get("ContentLength"))

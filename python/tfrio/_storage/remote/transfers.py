@@ -127,21 +127,23 @@ class _Transfer:
         )
 
 
-def read_ranges(ranges: Iterable[Range]) -> list[bytes]:
-    """The bytes of each range, with many requests in flight."""
-    results = []
+def _in_order(ranges: Iterable[Range], in_flight: int) -> Generator[list[bytes], None, None]:
+    """The pieces of each range, with so many requests in flight."""
     transfers: deque[_Transfer] = deque()
     try:
         for wanted in ranges:
             transfers.append(_Transfer(wanted).begin())
-            if len(transfers) == RANGES_IN_FLIGHT:
-                results.append(b"".join(transfers.popleft().take()))
+            if len(transfers) == in_flight:
+                yield transfers.popleft().take()
         while transfers:
-            results.append(b"".join(transfers.popleft().take()))
-        return results
+            yield transfers.popleft().take()
     finally:
         for transfer in transfers:
             transfer.abandon()
+
+
+def read_ranges(ranges: Iterable[Range]) -> list[bytes]:
+    return [b"".join(pieces) for pieces in _in_order(ranges, RANGES_IN_FLIGHT)]
 
 
 def download(whole: Range) -> Generator[bytes, None, None]:
@@ -155,19 +157,9 @@ def download(whole: Range) -> Generator[bytes, None, None]:
         whole._replace(start=max(end - BLOCK_BYTES, 0), end=min(end, size))
         for end in range(BLOCK_BYTES // 4, size + BLOCK_BYTES, BLOCK_BYTES)
     )
-    transfers: deque[_Transfer] = deque()
-    in_flight = 1
-    try:
-        while True:
-            while len(transfers) < in_flight and (block := next(blocks, None)):
-                transfers.append(_Transfer(block).begin())
-            if not transfers:
-                return
-            yield from _regrouped(transfers.popleft().take())
-            in_flight = BLOCKS_IN_FLIGHT if whole.store.fs.async_impl else 1
-    finally:
-        for transfer in transfers:
-            transfer.abandon()
+    yield from _regrouped(_Transfer(next(blocks)).take())
+    for pieces in _in_order(blocks, BLOCKS_IN_FLIGHT if whole.store.fs.async_impl else 1):
+        yield from _regrouped(pieces)
 
 
 def _download_as_one_reply(whole: Range) -> Generator[bytes, None, None]:

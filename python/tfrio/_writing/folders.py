@@ -1,0 +1,164 @@
+"""The folder that a writer's files go to, and how they get their names there."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from .. import _os
+from .._records.index import build_index
+from .._records.saved import remove_beside
+from .._storage.compression import from_suffix
+from .._storage.paths import SHARD
+from .._storage.sources import LocalFile
+from .sinks import FileSink, Sink
+
+_MOST_OPEN_FILES = 32
+
+
+class Folder(ABC):
+    """Names are relative to it. `stem` and `suffix` make up that of the writer's path."""
+
+    def __init__(self, name: str) -> None:
+        self.stem, self.suffix = (
+            os.path.splitext(name) if from_suffix(name) != "none" else (name, "")
+        )
+        self._opened = 0
+
+    @abstractmethod
+    def shown(self, name: str) -> str:
+        """For messages, and for the writer's `paths`."""
+
+    @abstractmethod
+    def path(self, name: str) -> str:
+        """What a reader can open, wherever the process has moved to."""
+
+    @abstractmethod
+    def names(self) -> list[str]: ...
+
+    @abstractmethod
+    def remove(self, name: str) -> None:
+        """A file that is not there is no error."""
+
+    @abstractmethod
+    def partial(self, name: str) -> Sink:
+        """A hidden local file of its own, to be published later."""
+
+    @abstractmethod
+    def publish(self, staged: dict[str, str], obsolete: list[str], is_set: bool) -> None:
+        """Give each name to the finished file at a path, and remove the `obsolete` names."""
+
+    def shard_names(self, count: int) -> list[str]:
+        return [f"{self.stem}-{n:05}-of-{count:05}{self.suffix}" for n in range(count)]
+
+    def other_shards(self, own: list[str], overwrite: bool) -> list[str]:
+        """Shards of this stem that `own` would not replace. They need `overwrite`."""
+        found = filter(None, map(SHARD.fullmatch, set(self.names()).difference(own)))
+        others = sorted(
+            s[0] for s in found if s["stem"] == self.stem and s["suffix"] in ("", ".gz", ".zlib")
+        )
+        if others and not overwrite:
+            raise FileExistsError(
+                errno.EEXIST,
+                f"{len(others)} shards of another set would mix with the new ones; pass "
+                "overwrite=True to replace them. The first is",
+                self.shown(others[0]),
+            )
+        return others
+
+    def adopt(self, hidden: list[str], overwrite: bool) -> list[str]:
+        """Publish finished files of this folder as a set of shards, and return their paths."""
+        names = self.shard_names(len(hidden))
+        staged = dict(zip(names, map(self.path, hidden), strict=True))
+        self.publish(staged, self.other_shards(names, overwrite), True)
+        return list(map(self.path, names))
+
+    def _sink(self, path: str, flags: int, durable: bool) -> Sink:
+        self._opened += 1
+        return FileSink(path, flags, durable=durable, keep_open=self._opened <= _MOST_OPEN_FILES)
+
+
+class LocalFolder(Folder):
+    def __init__(self, path: str) -> None:
+        self._shown, name = os.path.split(path)
+        super().__init__(name)
+        self._folder = os.path.join(os.getcwd(), self._shown)
+        if not name or os.path.isdir(path):
+            raise IsADirectoryError(errno.EISDIR, "a writer needs a file's name", path)
+        os.makedirs(self._folder, exist_ok=True)
+
+    def shown(self, name: str) -> str:
+        return os.path.join(self._shown, name)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+    def names(self) -> list[str]:
+        return os.listdir(self._folder)
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.path(name))
+
+    def _target(self, name: str) -> str:
+        return os.path.realpath(self.path(name))  # Writing through a link keeps the link.
+
+    def partial(self, name: str, durable: bool = True) -> Sink:
+        folder = os.path.dirname(self._target(name))
+        short = os.fsdecode(os.fsencode(name)[:200])
+        path = os.path.join(folder, f".{short}.{os.urandom(6).hex()}.partial")
+        return self._sink(path, os.O_CREAT | os.O_EXCL, durable)
+
+    def direct(self, name: str) -> Sink:
+        """A new file under its final name. The old one is replaced, never truncated."""
+        sink = self.partial(name, durable=False)
+        remove_beside(self._folder, [name])
+        sink.name = self._rename(sink.name, name)
+        return sink
+
+    def appending(self, name: str) -> Sink:
+        sink = self._sink(self.path(name), os.O_CREAT, durable=False)
+        try:
+            if LocalFile(sink.name).compression() != "none":
+                raise ValueError(f"cannot append to {self.shown(name)}, which is compressed")
+            build_index(sink.name, max_record_bytes=2**62)  # Refuses a file with a broken end.
+        except BaseException:
+            sink.release()
+            raise
+        return sink
+
+    def publish(self, staged: dict[str, str], obsolete: list[str], is_set: bool) -> None:
+        with self._marked() if is_set else contextlib.nullcontext():
+            remove_beside(self._folder, [*staged, *obsolete])
+            for name, path in staged.items():
+                self._rename(path, name)
+            for name in obsolete:
+                self.remove(name)
+            _os.sync_folder(self._folder)
+
+    def _rename(self, path: str, name: str) -> str:
+        target = self._target(name)
+        with contextlib.suppress(OSError):
+            os.chmod(path, stat.S_IMODE(os.stat(target).st_mode))
+        os.replace(path, target)
+        return target
+
+    @contextlib.contextmanager
+    def _marked(self) -> Iterator[None]:
+        """Readers refuse the set while its marker is there, and other writers wait their turn."""
+        marker = self.path(f".{self.stem}.publishing")
+        while True:
+            with open(marker, "ab") as file:
+                with contextlib.suppress(OSError):
+                    _os.lock(file.fileno())
+                if os.fstat(file.fileno()).st_nlink == 0:
+                    continue
+                _os.sync_folder(self._folder)
+                yield
+                os.unlink(marker)
+                _os.sync_folder(self._folder)
+                return
