@@ -12,5 +12,4 @@ PYBIND11_MODULE(_core, module) {
   register_plans(module);
   register_reading(module);
   register_writing(module);
-  register_text(module);
 }

@@ -2,6 +2,8 @@
 
 from ._arrays import Ragged as Ragged
 from ._arrays import Sparse as Sparse
+from ._datasets.concatenation import concatenate as concatenate
+from ._datasets.dataset import Dataset as Dataset
 from ._errors import CorruptRecordError as CorruptRecordError
 from ._errors import FileChangedError as FileChangedError
 from ._errors import LimitError as LimitError

@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ._arrays import Int64s, Ragged, Sparse, splits_of, unchecked_ragged, unchecked_sparse
-from ._features.specs import FixedLenSequenceFeature
-from ._loader.order import runs
+
+
+def runs(starts: Int64s, lengths: Int64s) -> Int64s:
+    """The ranges `start, ..., start + length - 1`, end to end."""
+    splits = splits_of(lengths)
+    shifts = starts - splits[:-1]
+    if len(shifts) and (shifts == shifts[0]).all():
+        return np.arange(shifts[0], shifts[0] + splits[-1], dtype=np.int64)
+    numbers = np.repeat(shifts, lengths)
+    numbers += np.arange(splits[-1])
+    return numbers
+
+
+def by_label(labels: Int64s) -> Iterator[tuple[int, Int64s]]:
+    """Each distinct label in rising order, with the places that have it."""
+    if len(labels):
+        by_rank = np.argsort(labels, kind="stable")
+        for where in np.split(by_rank, np.flatnonzero(np.diff(labels[by_rank])) + 1):
+            yield int(labels[where[0]]), where
 
 
 def row_count(batch: Any) -> int:
@@ -18,6 +36,65 @@ def row_count(batch: Any) -> int:
     if isinstance(batch, tuple) and batch:
         return row_count(batch[0])
     return int(batch.dense_shape[0]) if isinstance(batch, Sparse) else len(batch)
+
+
+def require_rows(batch: Any, count: int, maker: str, key: Any = None) -> None:
+    """Every column must have `count` rows."""
+    if isinstance(batch, Mapping | tuple):
+        for name, column in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
+            require_rows(column, count, maker, name)
+        return
+    found = None
+    if not isinstance(batch, str | bytes):
+        with contextlib.suppress(TypeError):
+            found = row_count(batch)
+    if found != count:
+        what = f"one {type(batch).__name__}" if found is None else f"{found} rows"
+        where = "" if key is None else f" for {key!r}"
+        raise ValueError(f"{maker} must keep a batch's {count} rows, and gave {what}{where}")
+
+
+def column_at(batch: Any, key: str) -> Any:
+    """The column of `key`, whose slashes may lead into nested dicts."""
+    if isinstance(batch, Mapping):
+        if key in batch:
+            return batch[key]
+        name, _, rest = key.partition("/")
+        if isinstance(batch.get(name), Mapping):
+            return column_at(batch[name], rest)
+    raise KeyError(f"the rows have no key {key!r}")
+
+
+def only(batch: Any, keys: Sequence[str]) -> dict[str, Any]:
+    """Those columns, nested as they were."""
+    kept: dict[str, Any] = {}
+    for key in keys:
+        column = column_at(batch, key)
+        if key in batch:
+            kept[key] = column
+        else:
+            name = key.partition("/")[0]
+            inner = [other[len(name) + 1 :] for other in keys if other.startswith(f"{name}/")]
+            kept.setdefault(name, only(batch[name], inner))
+    return kept
+
+
+def as_ragged(column: Any) -> Ragged:
+    """A column whose rows are lists."""
+    if isinstance(column, Ragged):
+        return column
+    if not isinstance(column, np.ndarray) or column.ndim < 2:
+        raise TypeError(f"expected a list of values in each row, got a {type(column).__name__}")
+    rows, length, *inner = column.shape
+    return unchecked_ragged(column.reshape(rows * length, *inner), np.arange(rows + 1) * length)
+
+
+def ranges_of(lists: Ragged, starts: Int64s, stops: Int64s) -> Ragged:
+    """Values `start:stop` of each row."""
+    if ((starts < 0) | (starts > stops) | (stops > lists.lengths)).any():
+        raise IndexError("a range reaches outside its row")
+    picked = runs(lists.row_splits[:-1] + starts, stops - starts)
+    return unchecked_ragged(take(lists.values, picked), splits_of(stops - starts))
 
 
 def rebuild(like: tuple[Any, ...], items: list[Any]) -> Any:
@@ -47,18 +124,40 @@ def take(batch: Any, rows: Int64s) -> Any:
     return batch[rows]
 
 
-def join(batches: Sequence[Any], spec: Any = None) -> Any:
-    """The rows of all `batches`, in order. `spec` says how to pad sequences."""
+def split(batch: Any) -> list[Any]:
+    """The rows of a batch, each as a reader gives one record."""
+    if isinstance(batch, Mapping):
+        rows = zip(*map(split, batch.values()), strict=True)
+        return [dict(zip(batch, row, strict=True)) for row in rows]
+    if isinstance(batch, tuple):
+        return [rebuild(batch, list(row)) for row in zip(*map(split, batch), strict=True)]
+    if isinstance(batch, Sparse):
+        edges = np.searchsorted(batch.indices[:, 0], np.arange(row_count(batch) + 1)).tolist()
+        indices, shape = np.ascontiguousarray(batch.indices[:, 1:]), batch.dense_shape[1:]
+        parts = map(slice, edges, edges[1:])
+        return [unchecked_sparse(indices[part], batch.values[part], shape) for part in parts]
+    if holds_numbers(batch):
+        return [batch[row, ...] for row in range(len(batch))]
+    return list(batch)
+
+
+def holds_numbers(column: Any) -> bool:
+    """Whether its rows are scalars that a reader gives as arrays of no axes."""
+    return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype != object
+
+
+def join(batches: Sequence[Any], padding: Any = None) -> Any:
+    """The rows of all `batches`, in order. `padding` fills short rows: a value, or one a key."""
     first = batches[0]
     if kinds := {type(batch).__name__ for batch in batches if type(batch) is not type(first)}:
         raise TypeError(f"cannot join a {type(first).__name__} and a {kinds.pop()} in one batch")
     if isinstance(first, Mapping):
-        return _join_columns(batches, spec if isinstance(spec, Mapping) else {})
+        return _join_columns(batches, padding or {})
     if isinstance(first, Ragged):
         splits = splits_of(np.concatenate([batch.lengths for batch in batches]))
         # A key that holds nothing in one batch has no dtype of its own there.
         values = [batch.values for batch in batches if len(batch.values)] or [first.values]
-        return unchecked_ragged(join(values), splits)
+        return unchecked_ragged(join(values), splits, _join_presence(batches))
     if isinstance(first, Sparse):
         indices = np.concatenate([batch.indices for batch in batches])
         starts = splits_of([row_count(batch) for batch in batches])
@@ -73,17 +172,24 @@ def join(batches: Sequence[Any], spec: Any = None) -> Any:
     if len({batch.dtype for batch in batches}) > 1:
         dtypes = " and ".join(sorted({str(batch.dtype) for batch in batches}))
         raise TypeError(f"cannot join {dtypes} values in one batch")
-    if isinstance(spec, FixedLenSequenceFeature):
-        return _join_padded(batches, spec)
-    return np.concatenate(batches)
+    return np.concatenate(batches) if padding is None else _join_padded(batches, padding)
 
 
-def _join_columns(batches: Sequence[Mapping[Any, Any]], specs: Mapping[Any, Any]) -> dict[Any, Any]:
+def _join_presence(columns: Sequence[Ragged]) -> Any:
+    """Which rows had the key, so that an absent one stays absent."""
+    if all(column._present is None for column in columns):
+        return None
+    return np.concatenate(
+        [np.ones(len(c), bool) if c._present is None else c._present for c in columns]
+    )
+
+
+def _join_columns(batches: Sequence[Mapping[Any, Any]], paddings: Any) -> dict[Any, Any]:
     joined = {}
     for key, example in {key: value for batch in batches for key, value in batch.items()}.items():
         columns = [batch[key] if key in batch else _absent(example, batch) for batch in batches]
         try:
-            joined[key] = join(columns, specs.get(key))
+            joined[key] = join(columns, paddings.get(key))
         except (TypeError, ValueError) as error:
             raise ValueError(f"the values of {key!r} do not match: {error}") from None
     return joined
@@ -93,14 +199,12 @@ def _absent(example: Any, batch: Mapping[Any, Any]) -> Ragged | None:
     """Empty rows, for a key that a batch read with no spec did not meet."""
     if not isinstance(example, Ragged):
         return None
-    return Ragged(example.values[:0], np.zeros(row_count(batch) + 1, np.int64))
+    rows = row_count(batch)
+    return unchecked_ragged(example.values[:0], np.zeros(rows + 1, np.int64), np.zeros(rows, bool))
 
 
-def _join_padded(batches: Sequence[Any], spec: FixedLenSequenceFeature) -> Any:
+def _join_padded(batches: Sequence[Any], fill: Any) -> Any:
     first = batches[0]
-    fill = spec.default_value
-    if fill is None:
-        fill = 0 if first.dtype != object else "" if spec.dtype is str else b""
     shape = (sum(map(len, batches)), max(batch.shape[1] for batch in batches), *first.shape[2:])
     joined = np.empty(shape, first.dtype)
     joined[...] = np.array(fill, first.dtype)

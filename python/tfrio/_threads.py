@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, Generic, TypeVar
 
 from . import _os
@@ -22,8 +22,7 @@ POLL_SECONDS = 0.05
 def thread_count(threads: int | None) -> int:
     """Check a `threads` argument. The default is the cores that we may use, up to 8."""
     if threads is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, 8)
+        return min(_os.cpu_count(), 8)
     if threads < 0:
         raise ValueError(f"threads must not be negative, got {threads}")
     return max(threads, 1)
@@ -232,3 +231,27 @@ def map_on_threads(function: Callable[[T], U], items: Sequence[T], threads: int)
         finally:
             results.close()
     return [function(item) for item in items]  # No thread starts while the interpreter ends.
+
+
+def mapped(function: Callable[[T], U], items: Iterable[T], threads: int, depth: int) -> Guarded[U]:
+    """`map(function, items)`: ahead on `threads`, or with none on the caller's thread.
+
+    Nothing starts before the first result is asked for. `items` is closed along with it.
+    """
+
+    def results() -> Generator[Any, None, None]:
+        try:
+            yield
+            if threads:
+                with closing(ReadAhead(items, function, threads=threads, depth=depth)) as ahead:
+                    yield from ahead
+            else:
+                for item in items:
+                    yield function(item)
+        finally:
+            if isinstance(items, Guarded):
+                items.close()
+
+    started = results()
+    next(started)  # So that closing it always reaches `finally`.
+    return Guarded(started)

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tfrio._core import Permutation
-from tfrio._loader.order import derive_key
+from tfrio._keys import derive_key
 
 LARGE = [65_537, 2**17, 1_000_003, 10**9, 2**63 - 1]
 

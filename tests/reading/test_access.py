@@ -65,7 +65,7 @@ def test_a_number_out_of_range_is_an_index_error(paths, index):
                 call(index)
 
 
-@pytest.mark.parametrize("index", [1.0, "1", None, [1, 2], np.array([1, 2])])
+@pytest.mark.parametrize("index", [1.0, "1", None, (1, 2), np.array(1.5)])
 def test_a_number_must_be_an_integer(paths, index):
     with pytest.raises(TypeError, match="is an integer"):
         tfrio.RecordReader(paths)[index]

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 import tfrio
+from tfrio._datasets.placement import Placement, Runs
 
 FEATURES = {
     "x": tfrio.FixedLenFeature([2], np.float32),
@@ -33,7 +34,7 @@ EVERY_KIND = {
 PADDED = {**EVERY_KIND, "padded": tfrio.FixedLenSequenceFeature([], np.int64, True, -1)}
 
 
-class Numbers:
+class Numbers(tfrio.Dataset):
     """A source whose records are their own numbers, in files of the given sizes."""
 
     def __init__(self, *counts, first=0):
@@ -45,8 +46,10 @@ class Numbers:
     def read(self, indices):
         return np.asarray(indices) + self.first
 
-    def _file_counts(self):
-        return self.counts
+    def _placement(self):
+        placement = Placement(lambda: None)
+        placement.runs = lambda: Runs(list(self.counts))
+        return placement
 
 
 def write_ids(folder, *counts, first=0):

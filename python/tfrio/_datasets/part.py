@@ -1,17 +1,86 @@
-"""The records that a slice of a reader stands for."""
+"""Which of its parent's rows a view holds. Slices and selections both go through this."""
 
 from __future__ import annotations
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arrays import Int64s, splits_of
+from .._arrays import Int64s, Ragged, as_integers, splits_of, unchecked_ragged
+from .._core import crc32c
+from .._rows import runs
 
 
-class Part:
-    """Ranges of record numbers, one after another."""
+def as_indices(indices: ArrayLike) -> Int64s:
+    try:
+        numbers = as_integers(indices, "indices")
+    except OverflowError as error:
+        raise IndexError(str(error)) from None
+    if numbers.ndim != 1:
+        raise ValueError(f"indices must be one-dimensional, got the shape {numbers.shape}")
+    return numbers
+
+
+def in_range(indices: Int64s, count: int) -> Int64s:
+    """`indices` into `count` rows, with none negative. Raises `IndexError`."""
+    if not len(indices) or indices.view(np.uint64).max() < count:  # One pass finds both faults.
+        return indices
+    outside = (indices < -count) | (indices >= count)
+    if outside.any():
+        raise IndexError(f"record {indices[outside][0]} is out of range: there are {count}")
+    return np.where(indices < 0, indices + count, indices)
+
+
+class Part(ABC):
+    """The parent's row at each place."""
+
+    ranges: list[range] | None = None  # If that is what it is made of.
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def at(self, places: Int64s) -> Int64s:
+        """The parent's rows at places that are in range."""
+
+    @abstractmethod
+    def digest(self) -> str:
+        """Saved loader states hold this."""
+
+    @abstractmethod
+    def _matches(self, rows: Int64s) -> tuple[Int64s, Int64s]:
+        """Pairs of a position in `rows`, and a place that has that row."""
+
+    def rows(self, places: Int64s) -> Int64s:
+        """Raises `IndexError`. Negative places count from the end."""
+        return self.at(in_range(places, len(self)))
+
+    def all(self) -> Int64s:
+        return self.at(np.arange(len(self)))
+
+    def within(self, outer: Part | None) -> Part:
+        """This part of `outer`, as a part of that one's parent."""
+        return self if outer is None else Listed(outer.at(self.all()))
+
+    def run_lengths(self, file_counts: list[int]) -> list[int] | None:
+        """The lengths of its stretches that lie in one file each, if ranges tell them."""
+        return None
+
+    def places_of(self, found: Ragged) -> Ragged:
+        """Lists of the parent's rows, as ascending lists of places."""
+        positions, places = self._matches(found.values)
+        lists = np.searchsorted(found.row_splits, positions, "right") - 1
+        splits = splits_of(np.bincount(lists, minlength=len(found)))
+        return unchecked_ragged(places[np.lexsort([places, lists])], splits)
+
+
+class Ranges(Part):
+    """Ranges of rows, one after another."""
+
+    ranges: list[range]
 
     def __init__(self, ranges: Iterable[range]) -> None:
         self.ranges = [part for part in ranges if part]
@@ -24,42 +93,80 @@ class Part:
     def __len__(self) -> int:
         return int(self._splits[-1])
 
-    def records(self, places: Int64s) -> Int64s:
-        outside = (places < -len(self)) | (places >= len(self))
-        if outside.any():
-            raise IndexError(f"record {places[outside][0]} is out of range: there are {len(self)}")
-        places = np.where(places < 0, places + len(self), places)
-        which = np.searchsorted(self._splits, places, "right") - 1
-        records: Int64s = self._starts[which] + (places - self._splits[which]) * self._steps[which]
-        return records
+    def __repr__(self) -> str:
+        return str(self.ranges)
 
-    def places(self, records: list[int]) -> list[int]:
-        """Where these records are in the part, in ascending order."""
-        pairs = zip(self._splits.tolist(), self.ranges, strict=False)
-        return sorted(first + part.index(n) for first, part in pairs for n in records if n in part)
+    def at(self, places: Int64s) -> Int64s:
+        which = np.searchsorted(self._splits, places, "right") - 1 if len(self.ranges) != 1 else 0
+        rows: Int64s = self._starts[which] + (places - self._splits[which]) * self._steps[which]
+        return rows
 
-    def within(self, places: range) -> list[range]:
-        """The ranges of record numbers at these places."""
+    def digest(self) -> str:
+        return "".join(f":{part.start}+{part.step}*{len(part)}" for part in self.ranges)
+
+    def _matches(self, rows: Int64s) -> tuple[Int64s, Int64s]:
+        offsets, rest = np.divmod(rows[:, None] - self._starts, self._steps)
+        inside = (rest == 0) & (offsets >= 0) & (offsets < np.diff(self._splits))
+        positions, which = np.nonzero(inside)
+        return positions, self._splits[which] + offsets[inside]
+
+    def within(self, outer: Part | None) -> Part:
+        if not isinstance(outer, Ranges):
+            return super().within(outer)
+        return Ranges(piece for places in self.ranges for piece in outer._ranges_at(places))
+
+    def _ranges_at(self, places: range) -> list[range]:
         pieces = []
         for first, part in zip(self._splits.tolist(), self.ranges, strict=False):
-            if inside := overlap(places, first, first + len(part)):
+            if inside := _overlap(places, first, first + len(part)):
                 start, step = part[inside[0] - first], part.step * inside.step
                 pieces.append(range(start, start + step * len(inside), step))
         return pieces if places.step > 0 else pieces[::-1]
 
-    def runs(self, file_counts: list[int]) -> list[int]:
-        """The lengths of the stretches of the part that lie in one file each."""
+    def run_lengths(self, file_counts: list[int]) -> list[int]:
         bounds = splits_of(file_counts).tolist()
         lengths: list[int] = []
         for part in self.ranges:
-            inside = [len(overlap(part, low, high)) for low, high in itertools.pairwise(bounds)]
+            inside = [len(_overlap(part, low, high)) for low, high in itertools.pairwise(bounds)]
             lengths += filter(None, inside if part.step > 0 else inside[::-1])
         return lengths
 
 
-def overlap(numbers: range, low: int, high: int) -> range:
+class Listed(Part):
+    """Rows by number, at four bytes each where that is enough. It keeps a copy."""
+
+    def __init__(self, rows: Int64s) -> None:
+        self._rows = rows.astype(np.uint32 if rows.max(initial=0) < 2**32 else np.int64)
+        self._is_sorted = bool((rows[1:] >= rows[:-1]).all())
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"[<{len(self)} rows{self.digest()}>]"
+
+    def at(self, places: Int64s) -> Int64s:
+        return self._rows.take(places).astype(np.int64, copy=False)
+
+    def digest(self) -> str:
+        return f":{crc32c(self._rows, 0):08x}"
+
+    def _matches(self, rows: Int64s) -> tuple[Int64s, Int64s]:
+        places, known = None, self._rows
+        if not self._is_sorted:
+            places = np.flatnonzero(np.isin(known, rows))
+            places = places[np.argsort(known[places], kind="stable")]
+            known = known[places]
+        sought = rows.astype(known.dtype)  # Or each search would convert all that is known.
+        starts = np.searchsorted(known, sought)
+        counts = (np.searchsorted(known, sought, "right") - starts) * (sought == rows)
+        hits = runs(starts, counts)
+        return np.repeat(np.arange(len(rows)), counts), hits if places is None else places[hits]
+
+
+def _overlap(numbers: range, low: int, high: int) -> range:
     """Those of `numbers` from `low` up to, but without, `high`."""
     if numbers.step < 0:
-        return overlap(numbers[::-1], low, high)[::-1]
+        return _overlap(numbers[::-1], low, high)[::-1]
     before_low, before_high = (len(range(numbers.start, end, numbers.step)) for end in (low, high))
     return numbers[before_low:before_high]

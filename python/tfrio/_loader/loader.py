@@ -5,23 +5,24 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _os
-from .._arrays import Int64s
-from .._threads import ReadAhead, refuse_forked, thread_count
+from .._faults import warn
+from .._keys import derive_key
+from .._threads import Guarded, mapped, refuse_forked, thread_count
 from . import state as states
-from .order import Shuffle, derive_key
+from .order import Shuffle
 from .sources import as_source
 from .steps import Steps, integer, resolve_rank
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Batches: TypeAlias = Generator[Any, None, None]
+_NO_BATCH = object()
 
 
 class Transforms:
@@ -51,17 +52,24 @@ class Transforms:
 class _Run:
     """What a loader knows of its live iterator. Only the iterator holds it, so `break` ends it."""
 
-    def __init__(self, batches: Batches) -> None:
-        self.batches = batches
+    def __init__(self) -> None:
+        self.batches: Guarded[Any] | None = None
         self.stopped = False
         self.stopped_by: str | None = None
+
+    def has_ended(self) -> bool:
+        """Whether it was closed. Any other end raises, lest it pass for a whole epoch."""
+        if self.stopped_by:
+            raise RuntimeError(f"this iterator was ended by {self.stopped_by} on its loader")
+        return self.stopped
 
 
 class Loader:
     """Batches from `source` for training: shuffled, split over ranks, and resumable.
 
-    `source` is a reader, a dict of arrays, a `mix`, or any object with `len` and `read(indices)`.
-    Each `for` loop gives one epoch, and `len` is its number of steps. `batch_size` is per rank.
+    `source` is a reader or any `Dataset`, a dict of arrays, a `mix`, or any object with `len` and
+    `read(indices)`. Each `for` loop gives one epoch, and `len` is its number of steps.
+    `batch_size` is per rank.
 
     - `shuffle` shuffles all records, anew for each epoch and `seed`. `shuffle_files=K` instead
       shuffles the files, and then the records within K files at a time.
@@ -116,7 +124,11 @@ class Loader:
                 "of groups",
                 stacklevel=2,
             )
+        if shuffle_files and not any(one._placement().runs() for one in self._source.datasets):
+            warn("shuffle_files has no effect on a source with no files: all of it is shuffled")
         self._identity: dict[str, Any] | None = None
+        self._finish: Callable[[Any, tuple[int, int]], Any] | None = self._transforms or None
+        self._finish_threads = self._threads
         self._cursor = (0, 0)
         self._resuming = False
         self._run: weakref.ref[_Run] | None = None
@@ -134,60 +146,46 @@ class Loader:
                 "ranks, so the first batch of some ranks is empty",
                 stacklevel=2,
             )
-        run = _Run(self._batches(epoch, position))
+        run = _Run()
         self._run = weakref.ref(run)
         # A generator, because Keras takes no other kind of iterator.
         return self._deliver(run, epoch, position)
 
-    def _deliver(self, run: _Run, epoch: int, position: int) -> Batches:
+    def _deliver(self, run: _Run, epoch: int, position: int) -> Generator[Any, None, None]:
         last = None if self._steps.repeat else (epoch + 1, 0)
         owner = _os.process
-        with closing(run.batches):
+        if run.has_ended():
+            return
+        batches = run.batches = self._batches(epoch, position)
+        with closing(batches):
             for cursor in self._steps.cursors(epoch, position):
                 refuse_forked(owner)
-                if run.stopped_by:
-                    raise RuntimeError(f"this iterator was ended by {run.stopped_by} on its loader")
-                if run.stopped:
+                batch = None if run.stopped else next(batches, _NO_BATCH)
+                if run.stopped and run.has_ended():  # Perhaps by another thread, meanwhile.
                     return
-                batch = next(run.batches)
+                if batch is _NO_BATCH:
+                    raise RuntimeError("the source ended before the epoch did")
                 if cursor == last:
-                    run.batches.close()
+                    batches.close()
                 self._cursor, self._resuming = cursor, False
                 yield batch
         if not run.stopped and not self._steps.count(position):
             self._cursor, self._resuming = (epoch + 1, 0), False
 
-    def _indices(self, epoch: int, position: int) -> Iterator[Int64s]:
-        return self._steps.indices(self._source.order(self._settings), epoch, position)
-
-    def _read(self, epoch: int, position: int) -> Batches:
-        indices = self._indices(epoch, position)
-        with closing(self._source.read_ahead(indices, self._threads, self._prefetch)) as batches:
-            yield from batches
-
-    def _batches(self, epoch: int, position: int) -> Batches:
-        """The finished batches from that place on. Nothing starts before the first is asked for."""
-        batches = self._read(epoch, position)
-        if not self._transforms:
+    def _batches(self, epoch: int, position: int) -> Guarded[Any]:
+        """The finished batches from that place on."""
+        indices = self._steps.indices(self._source.order(self._settings), epoch, position)
+        batches = self._source.dataset._read_ahead(indices, self._threads, self._prefetch)
+        if (finish := self._finish) is None:
             return batches
-        return self._on_threads(batches, self._transforms, self._steps.starts(epoch, position))
-
-    def _on_threads(
-        self, items: Batches, function: Callable[[Any, Any], Any], starts: Iterator[Any]
-    ) -> Batches:
-        pairs = zip(items, starts, strict=True)
-        threads, depth = self._threads, self._prefetch
-        ahead = ReadAhead(pairs, lambda pair: function(*pair), threads=threads, depth=depth)
-        try:
-            yield from ahead
-        finally:
-            ahead.close()
-            _close_if_idle(items)
+        pairs = Guarded(_with_starts(batches, self._steps.starts(epoch, position)))
+        return mapped(lambda pair: finish(*pair), pairs, self._finish_threads, self._prefetch)
 
     def _stop(self, cause: str | None) -> None:
-        if run := self._run and self._run():
-            run.stopped, run.stopped_by = True, cause
-            _close_if_idle(run.batches)
+        if run := (reference := self._run) and reference():
+            run.stopped_by, run.stopped = cause, True
+            if run.batches is not None:
+                run.batches.close()
         self._run = None
 
     def set_epoch(self, n: int) -> None:
@@ -260,7 +258,6 @@ class Loader:
         return {**self.__dict__, "_run": None}
 
 
-def _close_if_idle(batches: Batches) -> None:
-    # A generator that another thread is inside cannot be closed; it ends when that lets go of it.
-    with suppress(ValueError):
-        batches.close()
+def _with_starts(batches: Guarded[Any], starts: Iterator[Any]) -> Generator[Any, None, None]:
+    with closing(batches):
+        yield from zip(batches, starts, strict=False)

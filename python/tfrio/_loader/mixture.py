@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .. import _rows as rows
 from .._arrays import Int64s, splits_of
-from .._reading.readers import RecordReader
-from .._threads import ReadAhead
-from .order import Order, Shuffle, by_label
-from .sources import Source, as_source, digest
+from .._datasets.concatenation import Concatenation, joinable
+from .._datasets.dataset import Dataset
+from .._keys import digest
+from .._rows import by_label
+from .order import Order, Shuffle
+from .sources import Source, as_source
 from .steps import integer
 
 # Weights become whole shares of about this total, so that the order needs no floating point.
@@ -43,42 +43,12 @@ def mix(sources: Iterable[Any], weights: Iterable[float], *, length: int) -> Mix
     for number, part in enumerate(parts):
         if isinstance(part, Mixture):
             raise TypeError(f"source {number} is a mix: list its sources in this one instead")
-        if type(part) is not type(parts[0]):
-            raise TypeError("PyTorch datasets can be mixed with each other, but not with readers")
         if numbers[number] and not part.records:
             raise ValueError(f"source {number} has no records, but a weight of {numbers[number]}")
-    _refuse_different_specs(parts)
+    joinable([part.dataset for part in parts])
     total = math.fsum(numbers)
     shares = [max(round(n / total * _TOTAL_SHARES), 1) if n else 0 for n in numbers]
     return Mixture(parts, shares, integer("length", length, 1))
-
-
-def _refuse_different_specs(parts: list[Source]) -> None:
-    known = [(n, part) for n, part in enumerate(parts) if hasattr(part.data, "_features")]
-    for number, part in known[1:]:
-        first_number, first = known[0]
-        if difference := _difference(_spec_by_key(first), _spec_by_key(part)):
-            raise ValueError(
-                f"sources {first_number} and {number} have different specs: {difference}"
-            )
-
-
-def _spec_by_key(part: Source) -> Mapping[Any, Any] | None:
-    if isinstance(part.data, RecordReader):
-        return {"the raw payload": "read"}
-    if part.features is None or isinstance(part.features, Mapping):
-        return part.features
-    return dict.fromkeys(part.features, "a key with no spec")
-
-
-def _difference(first: Mapping[Any, Any] | None, second: Mapping[Any, Any] | None) -> str | None:
-    if first is None or second is None:
-        return None if first is second else "only one of them has features"
-    for key in {**first, **second}:
-        left, right = first.get(key, "absent"), second.get(key, "absent")
-        if left != right:
-            return f"{key!r} is {left} in one and {right} in the other"
-    return None
 
 
 class Mixture(Source):
@@ -86,28 +56,16 @@ class Mixture(Source):
 
     def __init__(self, parts: list[Source], shares: list[int], length: int) -> None:
         self.parts = parts
+        self.dataset = Concatenation(self.datasets)
         self.records = length
-        self.features = parts[0].features
         self._shares = shares
-        self._edges = splits_of([part.records for part in parts])
 
     def __repr__(self) -> str:
         return f"<mix of {len(self.parts)} sources, {self.records} records an epoch>"
 
-    def read(self, indices: Int64s) -> Any:
-        groups = list(by_label(np.searchsorted(self._edges, indices, "right") - 1))
-        if not groups:
-            return self.parts[0].read(indices)
-        batches = [self.parts[n].read(indices[where] - self._edges[n]) for n, where in groups]
-        if len(batches) == 1:
-            return batches[0]
-        joined = rows.join(batches, self.features)
-        if rows.row_count(joined) != len(indices):
-            return joined  # Damaged records were skipped, and a source does not say which.
-        return rows.take(joined, np.argsort(np.concatenate([where for _, where in groups])))
-
-    def read_ahead(self, batches: Iterator[Int64s], threads: int, prefetch: int) -> Any:
-        return ReadAhead(batches, self.read, threads=threads, depth=prefetch)
+    @property
+    def datasets(self) -> list[Dataset]:
+        return [part.dataset for part in self.parts]
 
     def check(self, settings: Shuffle) -> None:
         if settings.groups > 1:
@@ -118,7 +76,8 @@ class Mixture(Source):
 
     def order(self, settings: Shuffle, stream: str = "source") -> Order:
         orders = [part.order(settings, f"{stream}{n}") for n, part in enumerate(self.parts)]
-        return _MixedOrder(self.records, orders, self._shares, self._edges)
+        edges = splits_of([part.records for part in self.parts])
+        return _MixedOrder(self.records, orders, self._shares, edges)
 
     def layout(self, settings: Shuffle) -> str:
         return digest("mix", *self._shares, *(part.layout(settings) for part in self.parts))
@@ -127,9 +86,7 @@ class Mixture(Source):
         return digest(*(part.fingerprint() or "" for part in self.parts))
 
     def with_copies(self) -> Mixture:
-        copying = copy.copy(self)
-        copying.parts = [part.with_copies() for part in self.parts]
-        return copying
+        return Mixture([part.with_copies() for part in self.parts], self._shares, self.records)
 
 
 class _MixedOrder(Order):

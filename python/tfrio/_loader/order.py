@@ -6,40 +6,15 @@ comes from `derive_key` and the core's `Permutation`, and none from NumPy.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._arrays import Int64s, splits_of
 from .._core import Permutation
-
-
-def derive_key(*parts: int | str) -> int:
-    """64 bits that are unrelated for any two lists of parts, such as (0, 1) and (1, 0)."""
-    import hashlib
-
-    text = "/".join(map(str, parts))
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
-
-
-def runs(starts: Int64s, lengths: Int64s) -> Int64s:
-    """The ranges `start, ..., start + length - 1`, end to end."""
-    splits = splits_of(lengths)
-    shifts = starts - splits[:-1]
-    if len(shifts) and (shifts == shifts[0]).all():
-        return np.arange(shifts[0], shifts[0] + splits[-1], dtype=np.int64)
-    numbers = np.repeat(shifts, lengths)
-    numbers += np.arange(splits[-1])
-    return numbers
-
-
-def by_label(labels: Int64s) -> Iterator[tuple[int, Int64s]]:
-    """Each distinct label in rising order, with the places that have it."""
-    if len(labels):
-        by_rank = np.argsort(labels, kind="stable")
-        for where in np.split(by_rank, np.flatnonzero(np.diff(labels[by_rank])) + 1):
-            yield int(labels[where[0]]), where
+from .._datasets.placement import Runs
+from .._keys import derive_key
+from .._rows import by_label
 
 
 @dataclass(frozen=True)
@@ -113,9 +88,10 @@ class FullShuffle(Order):
 class WindowShuffle(Order):
     """The files in a shuffled line, cut into groups and windows. Each window is shuffled."""
 
-    def __init__(self, file_counts: Sequence[int], settings: Shuffle, stream: str) -> None:
-        super().__init__(sum(file_counts), settings.groups)
-        counts = np.array(file_counts, np.int64)
+    def __init__(self, runs: Runs, settings: Shuffle, stream: str) -> None:
+        super().__init__(sum(runs.lengths), settings.groups)
+        counts = np.array(runs.lengths, np.int64)
+        self._rows = runs.rows
         self._file_starts = splits_of(counts)[:-1][counts > 0]
         self._file_counts = counts[counts > 0]
         self._files_at_once = settings.shuffle_files or len(counts)
@@ -154,14 +130,14 @@ class WindowShuffle(Order):
             first, last = np.searchsorted(self._file_edges, [start, stop - 1], "right")
             files = np.searchsorted(self._file_edges[first:last], line, "right") + (first - 1)
             records[where] = line + self._shifts[files]
-        return records
+        return records if self._rows is None else self._rows[records]
 
 
-def make_order(file_counts: Sequence[int], settings: Shuffle, stream: str) -> Order:
+def make_order(runs: Runs, settings: Shuffle, stream: str) -> Order:
     """The order of one source. Orders of different `stream` names are unrelated."""
     if not settings.shuffle:
-        return Order(sum(file_counts), settings.groups)
+        return Order(sum(runs.lengths), settings.groups)
     stream = f"{settings.seed}/{stream}"
     if settings.goes_by_files:
-        return WindowShuffle(file_counts, settings, stream)
-    return FullShuffle(sum(file_counts), stream)
+        return WindowShuffle(runs, settings, stream)
+    return FullShuffle(sum(runs.lengths), stream)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Int64s
-from .order import Order, runs
+from .._rows import runs
+from .order import Order
 
 # The order is computed for about this many records at a time, so that a batch costs one slice.
 _CHUNK_RECORDS = 16384

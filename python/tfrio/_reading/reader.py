@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-import contextlib
-import operator
+import itertools
 import os
 import weakref
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _core, _os
-from .._arrays import Int64s, as_integers
-from .._datasets.part import Part
+from .._arrays import Int64s
+from .._datasets.choosing import Numbered
+from .._datasets.dataset import Dataset, row_number
+from .._datasets.part import Part, as_indices
+from .._datasets.placement import PartPlacement, Placement
 from .._errors import CorruptRecordError, LimitError, TruncatedFileError
 from .._faults import Loss, loss_of, warn
-from .._records.jobs import Jobs, default_prefetch
+from .._features.advice import explained
+from .._records.jobs import Jobs, default_prefetch, job_of, sound
+from .._records.placement import FilePlacement, counted_jobs
+from .._records.sampling import batch_size_for
 from .._records.selections import selection_jobs
 from .._records.shards import Shards
 from .._records.streaming import jobs_in_order
+from .._rows import row_count
 from .._storage.files import Files
+from .._threads import Guarded, mapped, refuse_forked
 from .._wording import counted
 
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
 T = TypeVar("T")
 R = TypeVar("R", bound="Reader[Any, Any]")
-_Generators = weakref.WeakValueDictionary[int, Generator[Any, None, None]]
+_Generators = weakref.WeakValueDictionary[int, Guarded[Any]]
 
 _MOST_ERRORS = 1000
 _PART_RECORDS_AT_ONCE = 32
@@ -61,13 +69,7 @@ def _as_length_error(error: Exception) -> Exception:
     return forgiven
 
 
-def _end(*generators: Generator[Any, None, None]) -> None:
-    for generator in generators:
-        with contextlib.suppress(ValueError):  # Another thread is inside it, and will end it.
-            generator.close()
-
-
-class Reader(Generic[Item, Batch]):
+class Reader(Dataset, Generic[Item, Batch]):
     errors: list[Loss]
     """What `on_error` passed over in this process, up to 1,000 entries. Each has `path`, `offset`,
     `bytes_lost`, `cause` and `record`."""
@@ -77,7 +79,8 @@ class Reader(Generic[Item, Batch]):
     def __init__(self, files: Files) -> None:
         self._files = files
         self._open_shards: Shards | None = Shards(files)
-        self._part: Part | None = None
+        self._part: Part | None = None  # Which of the files' records it has, if not all.
+        self._in_parent: Part | None = None
         self._reset()
 
     def _reset(self) -> None:
@@ -95,72 +98,47 @@ class Reader(Generic[Item, Batch]):
     def _batch(self, job: _core.Job) -> Batch:
         raise NotImplementedError
 
-    def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Batch]:
-        return map(self._batch, jobs)
+    def _is_slow(self) -> bool:
+        """Whether turning a job into a batch is work enough for threads."""
+        return False
 
     def __iter__(self) -> Iterator[Item]:
         """The records in order. This streams: it needs no index and no cache."""
-        self._check_open()
         return self._each(self._jobs(None, None, 1))
 
     def _each(self, jobs: Jobs) -> Generator[Item, None, None]:
-        return self._iterator(
-            jobs, (some for job in self._sound(jobs) for some in self._items(job))
-        )
+        groups = (some for job in sound(jobs, self._note) for some in self._items(job))
+        return self._iterator(jobs, Guarded(groups))
 
-    def batches(self, batch_size: int, *, drop_last: bool = False) -> Iterator[Batch]:
-        """The records in order, in batches that run across file ends, read ahead on threads.
-
-        >>> reader = tfrio.ExampleReader("train.tfrecord", features)
-        >>> [len(batch["x"]) for batch in reader.batches(64)]
-        [64, 36]
-        """
+    def _batches_in_order(self, size: int, drop_last: bool) -> Generator[Batch, None, None]:
         self._check_open()
-        if operator.index(batch_size) < 1:
-            raise ValueError(f"batch_size must be positive, got {batch_size}")
         threads = self._files.threads
-        jobs = self._jobs(self._batch_plan(), int(batch_size), threads)
-        return self._batched(jobs, threads, batch_size if drop_last else 0)
+        jobs = self._jobs(self._batch_plan(), size, threads)
+        return self._batched(jobs, threads, size if drop_last else 0)
+
+    def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Batch]:
+        is_whole = self._part is None
+        records = batches if self._part is None else map(self._part.at, batches)
+        plan, threads = self._batch_plan(), max(threads, 1)
+        jobs = selection_jobs(self._shards, records, plan, threads, max(prefetch, 1), is_whole)
+        return Guarded(self._batched(jobs, threads, None))
 
     def _batched(self, jobs: Jobs, threads: int, least: int | None) -> Generator[Batch, None, None]:
-        def singly() -> Generator[tuple[Batch], None, None]:
-            batches = self._batches(self._sound(jobs, least), threads)
-            try:
-                yield from ((batch,) for batch in batches)
-            finally:
-                getattr(batches, "close", bool)()
-
-        return self._iterator(jobs, singly())
+        # A wait on a pipe could not be stopped.
+        ahead = threads > 1 and self._is_slow() and all(s.repeatable for s in self._files.sources)
+        good = sound(jobs, self._note, least)
+        singly = mapped(lambda job: (self._batch(job),), good, threads * ahead, threads + 1)
+        return self._iterator(jobs, singly)
 
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
-        if (part := self._part) is None:
-            return jobs_in_order(self._files, plan, batch_size, threads, read_ahead=True)
-        size, total = batch_size or _PART_RECORDS_AT_ONCE, len(part)
-        batches = (part.records(np.arange(n, min(n + size, total))) for n in range(0, total, size))
-        return selection_jobs(self._shards, batches, plan, threads, default_prefetch(threads))
+        shards = self._shards
+        if self._part is None:
+            jobs = jobs_in_order(self._files, plan, batch_size, threads, read_ahead=True)
+            return counted_jobs(shards, jobs)
+        batches = map(self._part.at, self._in_order(batch_size or _PART_RECORDS_AT_ONCE))
+        return selection_jobs(shards, batches, plan, threads, default_prefetch(threads))
 
-    def _sound(self, jobs: Iterable[_core.Job], least: int | None = 0) -> Iterator[_core.Job]:
-        """Notes losses, and raises an error after the good records before it.
-
-        Jobs that found fewer than `least` records are left out. With `None`, there is exactly one
-        for each that was asked for, whole or not at all.
-        """
-        for job in jobs:
-            failed = False
-            if job.troubled:
-                self._note(job.losses)
-                failed = job.error is not None
-            if least is None:
-                if not failed:
-                    yield job
-            elif len(job) and (len(job) if failed else job.found) >= least:
-                yield job
-            if failed and job.error is not None:
-                raise job.error  # Kept in no variable: that cycle would keep the file mapped.
-
-    def _iterator(
-        self, jobs: Jobs, groups: Generator[Iterable[T], None, None]
-    ) -> Generator[T, None, None]:
+    def _iterator(self, jobs: Jobs, groups: Guarded[Any]) -> Generator[Any, None, None]:
         """What is in `groups`, which are made from `jobs`, until `close` or a fork.
 
         It then raises, lest it pass for complete.
@@ -168,13 +146,10 @@ class Reader(Generic[Item, Batch]):
         owner = _os.process
 
         def check() -> None:
-            if owner is not _os.process:
-                raise RuntimeError(
-                    "this iterator began in the parent process; make a new one after fork"
-                )
+            refuse_forked(owner)
             self._check_open()
 
-        def items() -> Generator[T, None, None]:
+        def items() -> Generator[Any, None, None]:
             try:
                 check()
                 for group in groups:
@@ -186,23 +161,24 @@ class Reader(Generic[Item, Batch]):
             except _core.Fault as fault:
                 raise self._error(fault) from None
             finally:
-                _end(groups, jobs)
+                groups.close()
+                jobs.close()
 
         self._iterators[id(groups)], self._iterators[id(jobs)] = groups, jobs
         return items()
 
     def _error(self, fault: _core.Fault) -> Exception:
-        return self._files.error(fault, self._features)
+        path = None if fault.file is None else self._files.sources[fault.file].name
+        return explained(fault, path, self._features)
 
-    def _note(self, losses: list[_core.Fault]) -> None:
-        for fault in losses:
-            loss = loss_of(fault, self._files.sources[fault.file or 0].name)
-            if len(self.errors) >= _MOST_ERRORS or loss in self.errors:
-                continue
-            self.errors.append(loss)
-            what = f"skipped {counted(loss.bytes_lost, 'byte')} of" if loss.bytes_lost else "in"
-            last = " Further losses are not listed." if len(self.errors) == _MOST_ERRORS else ""
-            warn(f"{what} {loss.path} at offset {loss.offset}: {loss.cause}.{last}")
+    def _note(self, fault: _core.Fault) -> None:
+        loss = loss_of(fault, self._files.sources[fault.file or 0].name)
+        if len(self.errors) >= _MOST_ERRORS or loss in self.errors:
+            return
+        self.errors.append(loss)
+        what = f"skipped {counted(loss.bytes_lost, 'byte')} of" if loss.bytes_lost else "in"
+        last = " Further losses are not listed." if len(self.errors) == _MOST_ERRORS else ""
+        warn(f"{what} {loss.path} at offset {loss.offset}: {loss.cause}.{last}")
 
     def __len__(self) -> int:
         if self._part is not None:
@@ -218,41 +194,22 @@ class Reader(Generic[Item, Batch]):
     @overload
     def __getitem__(self, index: int) -> Item: ...
     @overload
-    def __getitem__(self: R, index: slice) -> R: ...
+    def __getitem__(self: R, index: slice | list[int] | NDArray[Any]) -> R: ...
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return self._select([range(self._count())[index]])
+        return self._row(index) if type(index) is int else super().__getitem__(index)
+
+    def _row(self, index: int) -> Item:
         try:
             return next(iter(self._items(self._one(index))))[0]
         except _core.Fault as fault:
             raise self._error(fault) from None
 
     def _one(self, index: int) -> _core.Job:
-        job = _core.Job(self._shards.select(self._record(index)), None, self._strict)
-        if job.troubled:
-            raise job.error or job.losses[0]
-        return job
+        return job_of(self._shards.select(self._record(index)), None, self._strict)
 
     def _record(self, index: int) -> int:
-        try:
-            index = operator.index(index)
-        except TypeError:
-            raise TypeError(
-                f"a record's number is an integer, not {type(index).__name__}; "
-                "read() takes many numbers"
-            ) from None
-        if not -(2**63) <= index < 2**63:
-            raise IndexError(f"record {index} is out of range")
-        return index if self._part is None else int(self._part.records(np.array([index]))[0])
-
-    def _records(self, indices: ArrayLike) -> Int64s:
-        try:
-            places = as_integers(indices, "indices")
-        except OverflowError as error:
-            raise IndexError(str(error)) from None
-        if places.ndim != 1:
-            raise ValueError(f"indices must be one-dimensional, got the shape {places.shape}")
-        return places if self._part is None else self._part.records(places)
+        index = row_number(index)
+        return index if self._part is None else int(self._part.rows(np.array([index]))[0])
 
     def read(self, indices: ArrayLike) -> Batch:
         """One batch, in the order given. Repeats and negative indices are allowed.
@@ -260,10 +217,11 @@ class Reader(Generic[Item, Batch]):
         >>> tfrio.ExampleReader("train.tfrecord", features).read([5, -1, 5])["label"].tolist()
         [5, 99, 5]
         """
+        places = as_indices(indices)
+        records = places if self._part is None else self._part.rows(places)
         try:
-            selection = self._shards.select(self._records(indices))
-            job = _core.Job(selection, self._batch_plan(), self._files.options)
-            return self._batch(next(self._sound([job], None)))
+            selection, plan = self._shards.select(records), self._batch_plan()
+            return self._batch(job_of(selection, plan, self._files.options, self._note))
         except _core.Fault as fault:
             raise self._error(fault) from None
 
@@ -284,7 +242,8 @@ class Reader(Generic[Item, Batch]):
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""
         self._open_shards = None
-        _end(*filter(None, (reference() for reference in self._iterators.valuerefs())))
+        for iterator in filter(None, [reference() for reference in self._iterators.valuerefs()]):
+            iterator.close()
 
     def __enter__(self: R) -> R:
         return self
@@ -310,19 +269,30 @@ class Reader(Generic[Item, Batch]):
         twin._iterators = weakref.WeakValueDictionary()
         return twin
 
-    def _select(self: R, ranges: Sequence[range]) -> R:
-        """A reader over these ranges of this one's records, which must be in range."""
-        whole = self._part or Part([range(self._count())])
+    def _view(self: R, part: Part) -> R:
         twin = self._copy()
-        twin._part = Part(piece for places in ranges for piece in whole.within(places))
+        twin._in_parent, twin._part = part, part.within(self._part)
+        twin.__dict__.pop("indices", None)
         return twin
+
+    @property
+    def indices(self) -> Any:
+        """The numbers that a view's records have in the reader that it was taken from."""
+        if "indices" in self.__dict__:
+            return self.__dict__["indices"]
+        return np.arange(self._count()) if self._in_parent is None else self._in_parent.all()
+
+    @indices.setter
+    def indices(self, value: Any) -> None:
+        self.__dict__["indices"] = value  # A subclass may have had its own by this name.
 
     def _assume_counts(self, counts: list[int]) -> None:
         """Take each file's number of records from metadata. It is checked when the file is read."""
-        self._open_shards = Shards(self._files, list(counts))
+        self._open_shards = Shards(self._files, list(counts), are_declared=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_files": self._files, "_open_shards": self._shards, "_part": self._part}
+        parts = {"_part": self._part, "_in_parent": self._in_parent}
+        return {"_files": self._files, "_open_shards": self._shards, **parts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -335,39 +305,31 @@ class Reader(Generic[Item, Batch]):
             digest = _core.crc32c(os.fsencode("\0".join(names)), 0)
             shown = f"<{len(names)} files from {shown}, {digest:08x}>"
         features = "" if self._features is None else f", {self._spec_text()}"
-        part = "" if self._part is None else str(self._part.ranges)
+        part = "" if self._part is None else repr(self._part)
         return f"tfrio.{type(self).__name__}({shown}{features}){part}"
 
     def _spec_text(self) -> str:
         return repr(dict(self._features) if isinstance(self._features, dict) else self._features)
 
-    # The hooks below are for `Loader` and the PyTorch classes.
+    def _placement(self) -> Placement:
+        whole = self._file_placement()
+        return whole if self._part is None else PartPlacement(whole, self._part)
 
-    def _read_ahead(
-        self, index_batches: Iterable[Int64s], threads: int, prefetch: int
-    ) -> Generator[Batch, None, None]:
-        """`map(self.read, index_batches)`, made ahead on native threads."""
-        batches = index_batches if self._part is None else map(self._records, index_batches)
-        plan, whole = self._batch_plan(), self._part is None
-        jobs = selection_jobs(self._shards, batches, plan, max(threads, 1), max(prefetch, 1), whole)
-        return self._batched(jobs, threads, None)
-
-    def _file_counts(self) -> list[int]:
-        counts = self._shards.counts()
-        return counts if self._part is None else self._part.runs(counts)
-
-    def _fingerprint(self) -> str:
-        parts = [] if self._part is None else self._part.ranges
-        ranges = "".join(f":{part.start}+{part.step}*{len(part)}" for part in parts)
-        return self._shards.fingerprint() + ranges
-
-    def _check_full_shuffle(self) -> None:
-        self._shards.check_full_shuffle(self._count())
+    def _file_placement(self) -> Placement:
+        return FilePlacement(self._shards)
 
     def _expect_random_access(self) -> None:
-        """Call this before `len`, so that counting a compressed file's records also caches it."""
         if self._part is None:
             self._shards.counts(download=False, keep=True)
 
-    def _with_copies(self: R) -> R:
-        return self
+    def _handy_batch_size(self) -> int:
+        return batch_size_for(self._files)
+
+    def _numbered(self) -> Numbered:
+        if self._part is not None or self._files.settings.on_error != "raise":
+            yield from super()._numbered()
+            return
+        size = self._handy_batch_size()  # Nothing is skipped, so the records can stream.
+        with closing(self._batches_in_order(size, False)) as batches:
+            for first, batch in zip(itertools.count(0, size), batches):
+                yield np.arange(first, first + row_count(batch)), batch

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _core
-from .._arrays import Int64s
+from .._arrays import Int64s, unchecked_ragged
+from .._datasets.dataset import Dataset, Keys
 from .._features import specs
 from .._features.forms import BadRow
 from .._features.plan import Plan
@@ -18,7 +19,6 @@ from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
 from .._storage.files import Files, Settings
 from .._storage.sources import Options
-from .._threads import ReadAhead
 from .reader import Reader
 
 if TYPE_CHECKING:
@@ -75,6 +75,12 @@ class RecordReader(Reader[bytes, list[bytes]]):
 
     def _batch(self, job: _core.Job) -> list[bytes]:
         return job.payloads(False)
+
+    def _spec_by_key(self) -> Mapping[str, Any]:
+        return {"the raw payload": "read"}
+
+    def _with_keys(self, keys: Keys) -> Dataset:
+        return decoding(self, keys)
 
     def view(self, index: int) -> memoryview:
         """One payload, checked but not copied: a read-only view that keeps its mapping alive.
@@ -180,10 +186,8 @@ class ExampleReader(Reader[Example, Example]):
         batch = job.take_batch(plan.core)
         return self._finished(job, batch, None) if plan.finishes else batch
 
-    def _batches(self, jobs: Iterator[_core.Job], threads: int) -> Iterator[Example]:
-        if threads > 1 and self._plan().is_slow and all(s.repeatable for s in self._files.sources):
-            return ReadAhead(jobs, self._batch, threads=threads, depth=threads + 1)
-        return map(self._batch, jobs)
+    def _is_slow(self) -> bool:
+        return self._plan().is_slow
 
     def _finished(self, job: _core.Job, columns: Example, row: int | None) -> Example:
         try:
@@ -211,7 +215,10 @@ class ExampleReader(Reader[Example, Example]):
             records = self._finders[key].find(value)
         except _core.Fault as fault:
             raise self._error(fault) from None
-        return np.array(records if self._part is None else self._part.places(records), np.int64)
+        found: Int64s = np.array(records, np.int64)
+        if self._part is not None:
+            found = self._part.places_of(unchecked_ragged(found, np.array([0, len(found)]))).values
+        return found
 
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""
@@ -222,3 +229,36 @@ class ExampleReader(Reader[Example, Example]):
         twin = self._copy()
         twin._views, twin._memoryviews, twin._compiled = False, False, None
         return twin
+
+    def _with_keys(self, keys: Keys) -> Dataset:
+        if isinstance(keys, Mapping) or not isinstance(self._features, Mapping):
+            return decoding(self, keys)
+        own = self._features
+        others = [key for key in specs.checked(keys) if key not in own]
+        known = {key: own[key] for key in keys if key in own}
+        return decoding(self, known | (sampled_spec(self._files, others) if others else {}))
+
+    def _spec_by_key(self) -> Mapping[str, Any]:
+        if isinstance(self._features, list):
+            return dict.fromkeys(self._features, "a key with no spec")
+        return self._features or {}
+
+    def _paddings(self) -> Mapping[str, Any]:
+        given = self._features.items() if isinstance(self._features, Mapping) else ()
+        return {key: spec._padding for key, spec in given if spec._padding is not None}
+
+    def _splits_exactly(self) -> bool:
+        if isinstance(self._features, Mapping):
+            return all(spec._splits_exactly for spec in self._features.values())
+        return self._features is not None  # With no spec, a batch hides which keys a record has.
+
+
+def decoding(reader: Reader[Any, Any], features: Keys) -> ExampleReader:
+    """The same records by other `features`. It shares the reader's indexes, and its `errors`."""
+    if not features:
+        raise ValueError("keys is empty; pass None to read every key")
+    twin = object.__new__(ExampleReader)
+    own = {"_features": specs.checked(features), "_views": False, "_memoryviews": True}
+    twin.__setstate__(Reader.__getstate__(reader) | own)
+    twin.errors = reader.errors
+    return twin

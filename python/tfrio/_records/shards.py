@@ -40,8 +40,10 @@ class Shards:
         files: Files,
         counts: list[int] | None = None,
         identities: dict[int, tuple[int, int]] | None = None,
+        are_declared: bool = False,
     ) -> None:
         self.files = files
+        self.are_declared = are_declared  # Whether metadata gave the counts.
         self._counts = counts
         self._identities = dict(identities or {})
         self._offsets: dict[int, _core.Offsets] = {}
@@ -57,7 +59,7 @@ class Shards:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With these, a worker notices data that has changed since its parent numbered it.
-        return Shards, (self.files, self._counts, self._identities)
+        return Shards, (self.files, self._counts, self._identities, self.are_declared)
 
     def _lock(self) -> threading.RLock:
         """One for each process: another thread may have held the parent's during a fork."""
@@ -75,29 +77,16 @@ class Shards:
                 self._counts = [len(self._offsets[n]) for n in range(len(self.files.sources))]
         return self._counts
 
-    def fingerprint(self) -> str:
-        """A digest of the files' sizes and sampled bytes. Saved loader states hold it."""
-        crc = 0
-        for number, source in enumerate(self.files.sources):
-            size, sampled = self._identities.get(number) or identity_of(source)
-            crc = _core.crc32c(size.to_bytes(8, "little") + sampled.to_bytes(4, "little"), crc)
-        return f"{crc:08x}"
+    def identity(self, number: int) -> tuple[int, int]:
+        return self._identities.get(number) or identity_of(self.files.sources[number])
 
-    def check_full_shuffle(self, records: int) -> None:
-        """Raise if the files of so many records cannot all be at hand at once."""
-        share = records / max(sum(self.counts()), 1)
-        sizes = [
+    def cached_sizes(self) -> list[int]:
+        """The size of each file that random access reaches through the cache."""
+        return [
             content_size(self._offsets[n]) if n in self._offsets else source.size()
             for n, source in enumerate(self.files.sources)
             if n in self._copied or source.remote
         ]
-        needed = int(sum(sizes) * share)
-        if len(sizes) > 1 and needed > self.files.cache.limit:
-            raise ValueError(
-                f"a full shuffle needs all {needed:,} bytes in the cache, which may hold "
-                f"{self.files.cache.limit:,}: pass shuffle_files=K to shuffle K files at a time, "
-                "or raise cache_bytes"
-            )
 
     def locate(self, record: int) -> tuple[str, int]:
         """The file and offset of a record that is in range."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import _core
-from .._datasets.part import Part
-from .._errors import FileChangedError, TFRecordError
+from .._datasets.dataset import Dataset, Keys
+from .._datasets.part import Part, Ranges
+from .._datasets.placement import Placement
+from .._errors import TFRecordError
 from .._features.plan import Plan
 from .._features.specs import Feature
 from .._reading.readers import ExampleReader
 from .._records.jobs import Jobs
+from .._records.placement import FilePlacement
+from .._records.shards import Shards
 from . import _schema as schema
 from . import _splits as splits
 from ._folder import Folder
@@ -58,11 +61,8 @@ class DatasetReader(ExampleReader):
     ) -> None:
         self._folder = folder = Folder(directory, options.get("storage_options"))
         folder.require_tfrecords()
-        self._fields = fields = schema.choose(
-            folder.fields, [keys] if isinstance(keys, str) else keys
-        )
-        byte_limit = options.get("max_record_bytes", 2**31)
-        features = {f.key: self._compile(f, decode_images, byte_limit) for f in fields}
+        self._decoding = decode_images, options.get("max_record_bytes", 2**31)
+        features = self._choose([keys] if isinstance(keys, str) else keys)
 
         lengths = {name: part.shard_lengths for name, part in folder.splits.items()}
         pieces = splits.select(split, lengths)
@@ -74,7 +74,11 @@ class DatasetReader(ExampleReader):
         self._assume_counts(counts or [0])
         if not pieces or [len(piece.records) for piece in pieces] != counts:
             starts = dict(zip(shards, itertools.accumulate(counts, initial=0), strict=False))
-            self._part = Part(splits.numbered(pieces, starts))
+            self._part = Ranges(splits.numbered(pieces, starts))
+
+    def _choose(self, keys: Iterable[str] | None) -> dict[str, Feature]:
+        self._fields = schema.choose(self._folder.fields, keys)
+        return {field.key: self._compile(field, *self._decoding) for field in self._fields}
 
     def _compile(self, field: schema.Field, decode_images: bool, byte_limit: int) -> Feature:
         problem = field.problem or (None if field.path else "it is no dict of features")
@@ -102,41 +106,39 @@ class DatasetReader(ExampleReader):
     def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
         if batch_size is None:  # Episodes and images are large enough to check ahead on a thread.
             threads = min(self._files.threads, 2)
-        jobs = super()._jobs(plan, batch_size, threads)
-        may_lose = self._files.settings.on_error != "raise"
-        return jobs if self._part is not None or may_lose else self._counted(jobs)
+        return super()._jobs(plan, batch_size, threads)
 
-    def _counted(self, jobs: Jobs) -> Jobs:
-        """A shard that was cut between two records looks whole to all but the metadata."""
-        counts = self._shards.counts()
-        starts = [*itertools.accumulate(counts, initial=0)]
-        seen = file = 0
-        with contextlib.closing(jobs):
-            for job in jobs:
-                if len(job):
-                    previous, (file, record, _) = file, job.place(len(job) - 1)
-                    seen += len(job)
-                    if record >= counts[file] or starts[file] + record + 1 != seen:
-                        self._blame(starts[previous : file + 1])
-                yield job
-        if seen != starts[-1]:
-            self._blame(starts[file:-1])
+    def _file_placement(self) -> Placement:
+        if self._folder.info.remote:
+            return _ListedPlacement(self._shards, self._folder.version)
+        return super()._file_placement()
 
-    def _blame(self, first_records: list[int]) -> None:
-        for record in first_records:
-            self.locate(record)  # This counts the shard's records, and raises if they differ.
-        raise FileChangedError("a shard changed while it was read", path=self._folder.directory)
-
-    def _fingerprint(self) -> str:
-        if not self._folder.info.remote:
-            return super()._fingerprint()
-        # Sampling the content would take requests to every shard.
-        names = [source.name.rpartition("/")[2] for source in self._files.sources]
-        known = self._folder.version, names, self._shards.counts(), self._part and self._part.ranges
-        return f"{_core.crc32c(repr(known).encode(), 0):08x}"
+    def _with_keys(self, keys: Keys) -> Dataset:
+        if isinstance(keys, Mapping):
+            return super()._with_keys(keys)
+        twin = self._copy()
+        twin._features, twin._compiled = twin._choose(keys), None
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_folder": self._folder, "_fields": self._fields}
+        own = ("_folder", "_fields", "_decoding")
+        return super().__getstate__() | {name: getattr(self, name) for name in own}
 
     def __repr__(self) -> str:
         return super().__repr__().replace("tfrio.", "tfrio.tfds.", 1)
+
+
+class _ListedPlacement(FilePlacement):
+    """Knows remote shards by their names: sampling the content would take requests to each."""
+
+    def __init__(self, shards: Shards, version: str) -> None:
+        super().__init__(shards)
+        self._version = version
+
+    def fingerprint(self, ranges: list[range] | None = None) -> str:
+        names = [source.name.rpartition("/")[2] for source in self._shards.files.sources]
+        known = self._version, names, self._shards.counts(), ranges
+        return f"{_core.crc32c(repr(known).encode(), 0):08x}"
+
+    def fingerprint_of(self, part: Part) -> str:
+        return self.fingerprint(part.ranges) if part.ranges else super().fingerprint_of(part)

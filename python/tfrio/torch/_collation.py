@@ -11,7 +11,7 @@ from torch.utils.data._utils import collate as stock
 
 from .._arrays import Ragged, Sparse, splits_of, unchecked_sparse
 from .._rows import join, rebuild
-from ._records import LIST, RAGGED, Record, Records
+from ._records import LIST, RAGGED, Padded, Record, Records
 from ._tensors import RaggedTensor, to_torch
 
 
@@ -46,7 +46,7 @@ def _collate(values: list[Any], layout: Any) -> Any:
             joined = np.fromiter(joined, object, len(joined))
         return to_torch(Ragged(joined, splits_of([len(value) for value in values])))
     if layout is not None:
-        return to_torch(join([value[None] for value in values], layout))
+        return to_torch(join([value[None] for value in values], _fill_of(layout)))
     if isinstance(first, Sparse):
         return to_torch(join([_as_batch(value) for value in values]))
     if isinstance(first, RaggedTensor):
@@ -60,6 +60,11 @@ def _collate(values: list[Any], layout: Any) -> Any:
     if first is None or isinstance(first, bytes | str | memoryview | list):
         return to_torch(values)
     return torch.utils.data.default_collate(values)
+
+
+def _fill_of(layout: Any) -> Any:
+    """A record that the first release pickled has a spec in place of `Padded`."""
+    return layout.fill if isinstance(layout, Padded) else layout._padding
 
 
 def _collate_dicts(records: list[Any], layouts: Any) -> dict[Any, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -12,13 +12,15 @@ import numpy as np
 import torch
 
 from .._arrays import Int64s
-from .._loader.loader import Batches, Loader, Transforms
-from .._loader.mixture import Mixture
-from .._loader.order import Shuffle, derive_key
+from .._datasets.dataset import Dataset
+from .._keys import derive_key
+from .._loader.loader import Loader, Transforms
+from .._loader.order import Shuffle
 from .._loader.sources import Source, as_source
 from .._loader.steps import Steps, integer
+from .._threads import Guarded
 from ._collation import collate
-from ._dataset import Items, TFRecordDataset
+from ._dataset import Samples, TFRecordDataset
 from ._tensors import to_torch
 from ._workers import Workers, unchanged
 
@@ -83,37 +85,35 @@ class DataLoader(Loader):
             threads=threads,
             prefetch=prefetch,
         )
-        by_record = _gives_records(source)
-        to_batch = collate_fn or (collate if by_record else to_torch)
-        self._fetch = _Fetch(source, to_batch, self._transforms)
+        gives_samples = source.dataset._gives_samples()
+        to_batch = collate_fn or (collate if gives_samples else to_torch)
+        self._fetch = _Fetch(source.dataset, to_batch, self._transforms)
+        self._finish = self._fetch.finish
         # As in PyTorch, a dataset's own code need not be safe on threads, unless told otherwise.
-        self._on_callers_thread = by_record and threads is None
+        if gives_samples and threads is None:
+            self._threads = self._finish_threads = 0
+        elif to_batch is to_torch and not self._transforms:
+            self._finish_threads = 0  # Wrapping arrays costs less than handing them over.
         self._options = torch_options
         self._workers: Workers | None = None
         self._seeds = torch.Generator()
 
-    def _batches(self, epoch: int, position: int) -> Batches:
-        tasks = functools.partial(
-            _tasks, self._steps, self._source, self._settings, epoch, position
-        )
+    def _batches(self, epoch: int, position: int) -> Guarded[Any]:
         # PyTorch would draw the workers' seeds from the global generator at each `iter`, so a
         # resumed run would get other dropout than an unbroken one.
         self._seeds.manual_seed(
             derive_key(self._settings.seed, "workers", epoch, position, self._steps.rank)
         )
         options = {**self._options, "generator": self._options.get("generator") or self._seeds}
-        if self.num_workers:
-            if self._workers is None:
-                self._workers = Workers(self._fetch, {**options, "num_workers": self.num_workers})
-            return self._workers.map(tasks)
-        starts = self._steps.starts(epoch, position)
-        if self._on_callers_thread:
-            batches = (self._fetch(task) for task in tasks())
-        elif self._fetch.to_batch is to_torch and not self._transforms:
-            batches = _map(to_torch, self._read(epoch, position))
-        else:
-            batches = self._on_threads(self._read(epoch, position), self._fetch.finish, starts)
-        return _pinned(batches, options) if options.get("pin_memory") else batches
+        if not self.num_workers:
+            batches = super()._batches(epoch, position)
+            return Guarded(_pinned(batches, options)) if options.get("pin_memory") else batches
+        if self._workers is None:
+            self._workers = Workers(self._fetch, {**options, "num_workers": self.num_workers})
+        tasks = functools.partial(
+            _tasks, self._steps, self._source, self._settings, epoch, position
+        )
+        return Guarded(self._workers.map(tasks))
 
     def close(self) -> None:
         """End a live iterator, and persistent workers too.
@@ -137,12 +137,12 @@ class DataLoader(Loader):
 class _Fetch:
     """From indices to a finished batch. Workers get a copy."""
 
-    def __init__(self, source: Source, to_batch: Any, transforms: Transforms) -> None:
-        self.source, self.to_batch, self.transforms = source, to_batch, transforms
+    def __init__(self, dataset: Dataset, to_batch: Any, transforms: Transforms) -> None:
+        self.dataset, self.to_batch, self.transforms = dataset, to_batch, transforms
 
     def __call__(self, task: tuple[Int64s, tuple[int, int]]) -> Any:
         indices, start = task
-        return self.finish(self.source.read(indices), start)
+        return self.finish(self.dataset.read(indices), start)
 
     def finish(self, records: Any, start: tuple[int, int]) -> Any:
         batch = self.to_batch(records)
@@ -153,20 +153,15 @@ def _tasks(steps: Steps, source: Source, settings: Shuffle, *cursor: int) -> Ite
     return zip(steps.indices(source.order(settings), *cursor), steps.starts(*cursor), strict=True)
 
 
-def _map(function: Callable[[Any], Any], batches: Batches) -> Batches:
-    with closing(batches):
-        yield from map(function, batches)
-
-
 class _Stream(torch.utils.data.IterableDataset[Any]):
-    def __init__(self, batches: Batches) -> None:
+    def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
 
     def __iter__(self) -> Iterator[Any]:
         return self._batches
 
 
-def _pinned(batches: Batches, options: dict[str, Any]) -> Batches:
+def _pinned(batches: Guarded[Any], options: dict[str, Any]) -> Generator[Any, None, None]:
     with closing(batches):
         yield from torch.utils.data.DataLoader(
             _Stream(batches), None, collate_fn=unchanged, **options
@@ -210,9 +205,4 @@ def _as_source(dataset: Any, wants_records: bool) -> Source:
             "dataset must have len() and [i], as TFRecordDataset(paths, features) has, or be a "
             f"source of tfrio.Loader; got {type(dataset).__name__}"
         )
-    return Items(dataset)
-
-
-def _gives_records(source: Source) -> bool:
-    parts = source.parts if isinstance(source, Mixture) else [source]
-    return isinstance(parts[0], Items)
+    return Source(Samples(dataset))

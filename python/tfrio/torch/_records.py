@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections import UserList
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Ragged, Sparse, unchecked_sparse
-from .._features.specs import FixedLenSequenceFeature
-from .._rows import row_count
+from .._arrays import Ragged
+from .._rows import holds_numbers, row_count, split
 
 RAGGED, LIST = "ragged", "list"
+
+
+class Padded(NamedTuple):
+    fill: Any
 
 
 class Record(dict[str, Any]):
     """A record. `layouts` says how to batch each value whose shape can vary.
 
-    That is `RAGGED`, `LIST`, the spec to pad by, or a dict of those. Without it, rows that happen
+    That is `RAGGED`, `LIST`, `Padded`, or a dict of those. Without it, rows that happen
     to be equally long would be stacked, and the type of a batch would depend on its data.
     """
 
@@ -32,38 +35,17 @@ def make_record(values: Any, layouts: Mapping[str, Any]) -> Record:
     return record
 
 
-def layouts_of(batch: Mapping[str, Any], features: Any) -> dict[str, Any]:
+def layouts_of(batch: Mapping[str, Any], paddings: Mapping[str, Any]) -> dict[str, Any]:
     """The layouts that make records into such a batch again."""
     layouts: dict[str, Any] = {}
     for key, column in batch.items():
-        spec = features.get(key) if isinstance(features, Mapping) else None
         if isinstance(column, Mapping):
-            layouts[key] = layouts_of(column, spec)
+            layouts[key] = layouts_of(column, {})
         elif isinstance(column, Ragged | list):
             layouts[key] = RAGGED if isinstance(column, Ragged) else LIST
-        elif isinstance(spec, FixedLenSequenceFeature):
-            layouts[key] = spec
+        elif key in paddings:
+            layouts[key] = Padded(np.asarray(paddings[key], object).item())
     return layouts
-
-
-def split(batch: Any) -> list[Any]:
-    """The rows of a batch, each as a reader gives one record."""
-    if isinstance(batch, Mapping):
-        rows = zip(*map(split, batch.values()), strict=True)
-        return [dict(zip(batch, row, strict=True)) for row in rows]
-    if isinstance(batch, Sparse):
-        edges = np.searchsorted(batch.indices[:, 0], np.arange(row_count(batch) + 1)).tolist()
-        indices, shape = np.ascontiguousarray(batch.indices[:, 1:]), batch.dense_shape[1:]
-        parts = map(slice, edges, edges[1:])
-        return [unchecked_sparse(indices[part], batch.values[part], shape) for part in parts]
-    if _holds_numbers(batch):
-        return [batch[row, ...] for row in range(len(batch))]
-    return list(batch)
-
-
-def _holds_numbers(column: Any) -> bool:
-    """Whether its rows are scalars that a reader gives as arrays of no axes."""
-    return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype != object
 
 
 class Records(UserList[Any]):
@@ -113,7 +95,7 @@ class Records(UserList[Any]):
             return self.data[index]
         if self._first is None:
             self._first_as_given = {
-                key: column[0, ...] if _holds_numbers(column) else column[0]
+                key: column[0, ...] if holds_numbers(column) else column[0]
                 for key, column in self._batch.items()
             }
             self._first = make_record(self._first_as_given, self._layouts)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import torch
 
-from .._loader.loader import Batches
 from .._rows import rebuild
 from ._tensors import RaggedTensor, coo_tensor
 
@@ -77,7 +76,7 @@ class Workers:
             _Fetcher(fetch), None, sampler=self._tasks, collate_fn=_for_sending, **options
         )
 
-    def map(self, make_tasks: Callable[[], Iterator[Any]]) -> Batches:
+    def map(self, make_tasks: Callable[[], Iterator[Any]]) -> Generator[Any, None, None]:
         self._tasks.make = make_tasks
         # Ctrl-C in the body of a loop ends persistent workers, unseen by the loader.
         if not all(worker.is_alive() for worker in getattr(self._loader._iterator, "_workers", ())):
