@@ -23,16 +23,16 @@ def read(
     features: Features = None,
     *,
     batch_size: int | None = None,
-    sample: int | None = 10_000,
+    sample: int | None = _reading.SAMPLE_RECORDS,
     **options: Any,
 ) -> pa.RecordBatchReader:
     """Stream records as Arrow batches that wrap the decoder's own buffers.
 
     With no spec every key is a list column; a `FixedLenFeature` makes it a plain one. A missing key
     is null, unless its spec has a default, and an empty list stays empty. With no spec the columns
-    are those of `sample` records (`None` for all), and a key that first shows later is a
-    `ParseError`. A batch holds a few megabytes unless `batch_size` says otherwise. Other keywords
-    are those of `RecordReader`.
+    are those of `sample` records (`None` for all, as is the default for up to 64 MiB of files), and
+    a key that first shows later is a `ParseError`. A batch holds a few megabytes unless
+    `batch_size` says otherwise. Other keywords are those of `RecordReader`.
 
     >>> import tfrio.arrow
     >>> table = tfrio.arrow.read("train.tfrecord", features).read_all()

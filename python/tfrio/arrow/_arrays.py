@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,43 +13,36 @@ from numpy.typing import NDArray
 
 from .._arrays import Int64s, Ragged, Sparse, splits_of
 from .._core import PackedBytes
-from .._features import specs
+from .._errors import LimitError
+from .._features.dtypes import in_memory
+from .._features.forms import BadRow
+from .._features.specs import Feature, VarLenFeature
+from .._wording import byte_size
 from ._buffers import to_arrow, validity
 
-
-class Misfit(Exception):
-    """Its arguments are a row of the batch, and what is wrong with it."""
+_MOST_NULL_BYTES = 1 << 30  # In one column of one batch.
 
 
-def is_nullable_fixed(spec: Any) -> bool:
-    return isinstance(spec, specs.FixedLenFeature) and spec.default_value is None
-
-
-def stored_spec(spec: Any) -> Any:
+def stored_spec(spec: Feature) -> Feature:
     """What to decode `spec` by, so that a missing key shows and nothing is padded."""
-    if is_nullable_fixed(spec):
-        return specs.VarLenFeature(spec.dtype)
-    return _unpadded(spec)
+    return VarLenFeature(spec._dtype) if spec._is_required_array else spec._unpadded()
 
 
-def _unpadded(spec: Any) -> Any:
-    if isinstance(spec, specs.FeatureList):
-        return specs.FeatureList(_unpadded(spec.spec), spec.allow_missing)
-    if isinstance(spec, specs.FixedLenSequenceFeature):
-        partitions = [specs.RaggedFeature.UniformRowLength(size) for size in spec.shape]
-        return specs.RaggedFeature(spec.dtype, partitions=partitions)
-    return spec
-
-
-def to_array(column: Any, spec: Any, rows: int) -> pa.Array:
-    """`column` was decoded by `stored_spec(spec)`; `spec` is `None` if the data gave the type."""
-    if spec is None:
-        return _as_stored(column)
-    if is_nullable_fixed(spec):
-        return _nullable_fixed(column, spec)
-    if isinstance(column, Sparse):
-        return _sparse(column, spec)
-    return _nested(column, spec, rows)
+def to_array(key: str, column: Any, spec: Feature, rows: int) -> pa.Array:
+    """`column` was decoded by `stored_spec(spec)`. Raises `BadRow`."""
+    try:
+        if spec._has_open_dtype and not spec._is_encoded:
+            return _as_stored(column)
+        if spec._is_required_array:
+            return _nullable_fixed(column, spec)
+        if spec._sparse_shape:
+            return _sparse(column, spec._dtype is str)
+        return _nested(column, spec._item, rows)
+    except BadRow as bad:
+        bad.key = key
+        raise
+    except TypeError as error:
+        raise TypeError(f"cannot read {key!r}: {error}") from None
 
 
 def lists(items: pa.Array, splits: Int64s, present: NDArray[np.bool_] | None = None) -> pa.Array:
@@ -69,30 +61,15 @@ def _as_stored(column: Ragged) -> pa.Array:
     return lists(to_arrow(values) if has_kind else pa.nulls(0), column.row_splits, present)
 
 
-def _nested(column: Any, spec: Any, rows: int) -> pa.Array:
+def _nested(column: Any, item: Feature, rows: int) -> pa.Array:
     if isinstance(column, Ragged):
-        items = _nested(column.values, spec, int(column.row_splits[-1]))
+        items = _nested(column.values, item, int(column.row_splits[-1]))
         return lists(items, column.row_splits, column._present)
-    while isinstance(spec, specs.FeatureList | specs.RepeatedFeature):
-        spec = spec.spec
-    text = getattr(spec, "dtype", None) is str
-    if _varies_in_shape(spec, column):
-        return _tensors(column, text)
-    shape = _item_shape(spec) if isinstance(column, PackedBytes) else column.shape[1:]
-    return _shaped(to_arrow(column, text), rows, shape)
-
-
-def _varies_in_shape(spec: Any, column: Any) -> bool:
-    if isinstance(spec, specs.TensorFeature | specs.ImageFeature):
-        return spec.shape is None or None in spec.shape
-    return isinstance(column, list)
-
-
-def _item_shape(spec: Any) -> Sequence[int]:
-    """Packed bytes are flat, so their shape is taken from the spec."""
-    partitions = reversed(getattr(spec, "partitions", ()))
-    uniform = itertools.takewhile(lambda partition: hasattr(partition, "length"), partitions)
-    return getattr(spec, "shape", None) or [partition.length for partition in uniform][::-1]
+    if isinstance(column, list) or (item._has_open_dtype and item._fixed_shape is None):
+        return _tensors(column, item._dtype)
+    # Packed bytes are flat, so their shape is taken from the spec.
+    shape = (item._element_shape or ()) if isinstance(column, PackedBytes) else column.shape[1:]
+    return _shaped(to_arrow(column, item._dtype is str), rows, shape)
 
 
 def _shaped(
@@ -110,46 +87,52 @@ def _even_splits(rows: int, size: int) -> bytes:
     return (np.arange(rows + 1, dtype=np.int64) * size).tobytes()
 
 
-def _nullable_fixed(column: Ragged, spec: specs.FixedLenFeature) -> pa.Array:
-    size, present, values = math.prod(spec.shape), column._present, column.values
+def _nullable_fixed(column: Ragged, spec: Feature) -> pa.Array:
+    shape, present, values = spec._fixed_shape or (), column._present, column.values
     assert present is not None
-    rows, valid = len(present), validity(present)
+    size, rows, valid = math.prod(shape), len(present), validity(present)
     is_even = valid is None and column.row_splits.tobytes() == _even_splits(rows, size)
     if not is_even and (wrong := column.lengths != present * size).any():
         row = int(wrong.argmax())
-        raise Misfit(
-            row,
-            f"found {column.lengths[row]} values where the spec's shape has {size}. "
-            f"{specs.VarLenFeature(spec.dtype)} would fit",
-        )
+        found = f"found {column.lengths[row]} values where the spec's shape has {size}"
+        raise BadRow(f"{found}. {VarLenFeature(spec._dtype)} would fit", row)
     if valid is not None:  # Arrow keeps room for a null's values.
-        filled = np.repeat(present, size)
+        filled = int(present.sum())
+        if (room := (rows - filled) * size * in_memory(spec._dtype).itemsize) > _MOST_NULL_BYTES:
+            message = (
+                f"nulls of the shape {list(shape)} would take {byte_size(room)} of a batch, and "
+                f"the limit is 1 GiB; with {VarLenFeature(spec._dtype)} they take none"
+            )
+            raise BadRow(message, int(present.argmin()), LimitError)
         if isinstance(values, PackedBytes):
-            values = PackedBytes(values.data, values.offsets[splits_of(filled)])
+            ends = np.zeros(rows * size + 1, np.int64)
+            ends[1:].reshape(rows, size)[present] = values.offsets[1:].reshape(filled, size)
+            values = PackedBytes(values.data, np.maximum.accumulate(ends, out=ends))
         else:
-            values = np.zeros(rows * size, values.dtype)
-            values[filled] = column.values
-    flat = to_arrow(values, spec.dtype is str, None if spec.shape else valid)
-    return _shaped(flat, rows, spec.shape, valid)
+            values = np.zeros((rows, size), values.dtype)
+            values[present] = column.values.reshape(filled, size)
+    flat = to_arrow(values, spec._dtype is str, None if shape else valid)
+    return _shaped(flat, rows, shape, valid)
 
 
-def _sparse(column: Sparse, spec: specs.SparseFeature) -> pa.Array:
+def _sparse(column: Sparse, text: bool) -> pa.Array:
     splits = np.searchsorted(column.indices[:, 0], np.arange(column.dense_shape[0] + 1))
     indices = np.ascontiguousarray(column.indices[:, 1:])
     parts = {
         "indices": _shaped(to_arrow(indices), len(indices), indices.shape[1:]),
-        "values": to_arrow(column.values, spec.dtype is str),
+        "values": to_arrow(column.values, text),
     }
     return pa.StructArray.from_arrays([lists(p, splits) for p in parts.values()], list(parts))
 
 
-def _tensors(tensors: Any, text: bool) -> pa.Array:
+def _tensors(tensors: Any, dtype: Any) -> pa.Array:
     """Arrays of many shapes, as the `data` and the `shape` of each."""
     tensors = [np.array(t, object) if isinstance(t, bytes | str) else t for t in tensors]
     if len(dtypes := {str(tensor.dtype) for tensor in tensors}) > 1:
         row = next(i for i, tensor in enumerate(tensors) if tensor.dtype != tensors[0].dtype)
-        raise Misfit(row, f"a column has one type, but these arrays have {sorted(dtypes)}")
-    data = to_arrow(np.concatenate([t.ravel() for t in tensors]), text) if tensors else pa.nulls(0)
+        raise BadRow(f"a column has one type, but these arrays have {sorted(dtypes)}", row)
+    flat = [t.ravel() for t in tensors] + ([] if dtype is None else [np.empty(0, in_memory(dtype))])
+    data = to_arrow(np.concatenate(flat), dtype is str) if flat else pa.nulls(0)
     sizes = np.array([size for tensor in tensors for size in tensor.shape], np.int64)
     parts = [
         lists(data, splits_of([tensor.size for tensor in tensors])),

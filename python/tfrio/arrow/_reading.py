@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from .. import _core
-from .._errors import ParseError, TFRecordError
+from .._errors import LimitError, ParseError, TFRecordError
 from .._features import specs
-from .._features.plan import AsStored, Plan
-from .._reading.readers import ExampleReader, RecordReader
+from .._features.forms import BadRow
+from .._features.plan import Plan
+from .._reading.readers import ExampleReader
+from .._records.jobs import Jobs
 from .._records.sampling import sampled_spec
+from .._records.streaming import jobs_in_order
 from . import _arrays as arrays
 
+SAMPLE_RECORDS = 10_000
+_SAMPLED_FILES = 8
+_SAMPLE_BATCH_RECORDS = 1024
+_SMALL_DATA_BYTES = 64 << 20  # The usual sample is all of this much.
 _BATCH_BYTES = 4 << 20
 _MOST_BATCH_RECORDS = 16_384
-_PIPE_BATCH_RECORDS = 1024
-_SAMPLED_FILES = 8
+_MOST_BATCH_SLOTS = 1 << 24  # Each row has one for a list, and for each value of a fixed shape.
+_NO_SPEC = specs.AsStored()
 
 
 class Decoded(NamedTuple):
@@ -34,6 +43,7 @@ class ColumnReader(ExampleReader):
     def __init__(self, paths: Any, features: Mapping[str, Any] | None, **options: Any) -> None:
         super().__init__(paths, **options)
         self._features = features
+        self._most_bytes: int | None = None
 
     def _plan(self) -> Plan:
         if self._compiled is None:
@@ -42,17 +52,35 @@ class ColumnReader(ExampleReader):
             self._compiled = Plan(stored, packed=True)
         return self._compiled
 
+    def _jobs(self, plan: _core.Plan | None, batch_size: int | None, threads: int) -> Jobs:
+        if self._most_bytes is None:
+            return super()._jobs(plan, batch_size, threads)
+        return jobs_in_order(
+            self._files, plan, batch_size, threads, read_ahead=True, most_bytes=self._most_bytes
+        )
+
     def _batch(self, job: _core.Job) -> Any:
         return Decoded(super()._batch(job), job)
 
-    def decoded(self, batch_size: int) -> Iterator[Decoded]:
+    def decoded(self, batch_size: int, most_bytes: int | None) -> Iterator[Decoded]:
+        """A slice of a reader cannot take `most_bytes`."""
+        self._most_bytes = most_bytes
         batches: Iterator[Any] = self.batches(batch_size)
         return batches
 
-    def misfit(self, batch: Decoded, row: int, key: str, message: str) -> ParseError:
-        file, record, offset = batch.job.place(row)
-        path = self._files.sources[file].name
-        return ParseError(message, path=path, record=record, offset=offset, key=key)
+    def arrays(self, batch: Decoded, but: Collection[str] = ()) -> dict[str, pa.Array]:
+        found, features, rows = {}, self._features or {}, len(batch.job)
+        for key, column in batch.columns.items():
+            try:
+                if key not in but:
+                    found[key] = arrays.to_array(key, column, features.get(key, _NO_SPEC), rows)
+            except BadRow as bad:
+                raise self.located(bad, batch) from None
+        return found
+
+    def located(self, bad: BadRow, batch: Decoded) -> TFRecordError:
+        file, record, offset = batch.job.place(min(bad.row, len(batch.job) - 1))
+        return bad.at(self._files.sources[file].name, record, offset)
 
 
 class Layout(NamedTuple):
@@ -61,76 +89,63 @@ class Layout(NamedTuple):
     features: dict[str, Any] | None
     schema: pa.Schema
     batch_size: int
+    most_bytes: int | None  # Where a batch ends sooner.
 
     def only(self, keys: Sequence[str]) -> Layout:
         for key in set(keys) - set(self.schema.names):
             raise KeyError(f"there is no column {key!r}; there are {self.schema.names}")
         schema = pa.schema([self.schema.field(key) for key in keys])
         known = self.features or {
-            field.name: AsStored(field.type.value_type.num_fields > 0) for field in schema
+            field.name: specs.AsStored(field.type.value_type.num_fields > 0) for field in schema
         }
-        return Layout({key: known[key] for key in keys}, schema, self.batch_size)
+        return self._replace(features={key: known[key] for key in keys}, schema=schema)
 
     def record_batches(
-        self, reader: ColumnReader, batches: Iterable[Decoded] | None = None
+        self, reader: ColumnReader, batches: Iterable[Decoded] | None = None, grows: bool = False
     ) -> Iterator[pa.RecordBatch]:
-        kinds = dict(zip(self.schema.names, self.schema.types, strict=True))
+        """If the schema `grows`, a key that the sample lacked gets a column from there on."""
+        schema = self.schema
+        kinds = dict(zip(schema.names, schema.types, strict=True))
         with reader:
-            for batch in reader.decoded(self.batch_size) if batches is None else batches:
-                rows, found = len(batch.job), _arrays(reader, batch)
-                for key in found.keys() - kinds.keys():
-                    _refuse_unless_null(reader, batch, key, found[key], None)
-                columns = []
-                for key, kind in kinds.items():
-                    array = found.get(key)
-                    if array is None or not array.type.equals(kind):
-                        array = _as_type(reader, batch, key, array, kind)
-                    columns.append(array)
+            for batch in batches or reader.decoded(self.batch_size, self.most_bytes):
+                rows, found = len(batch.job), reader.arrays(batch)
+                if grows and _learn(kinds, found):
+                    schema = pa.schema(kinds.items())
+                try:
+                    columns = _fitted(found, kinds, rows)
+                except BadRow as bad:
+                    raise reader.located(bad, batch) from None
                 if columns:
-                    yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
+                    yield pa.RecordBatch.from_arrays(columns, schema=schema)
                 else:
                     yield pa.RecordBatch.from_arrays([pa.nulls(rows)], ["rows"]).select([])
 
 
-def _arrays(reader: ColumnReader, batch: Decoded) -> dict[str, pa.Array]:
-    found, features, rows = {}, reader._features or {}, len(batch.job)
-    for key in reader._features or batch.columns:
-        spec = features.get(key)
-        try:
-            spec = None if isinstance(spec, AsStored) else spec
-            found[key] = arrays.to_array(batch.columns[key], spec, rows)
-        except arrays.Misfit as misfit:
-            row, message = misfit.args
-            raise reader.misfit(batch, min(row, rows - 1), key, message) from None
-        except TypeError as error:
-            raise TypeError(f"cannot read '{key}': {error}") from None
-    return found
+def _fitted(found: dict[str, pa.Array], kinds: dict[str, pa.DataType], rows: int) -> list[pa.Array]:
+    fitting = {}
+    for key, array in found.items():
+        kind = kinds.get(key)
+        if kind is not None and array.type.equals(kind):
+            fitting[key] = array
+        elif array.null_count < rows:
+            fitting[key] = _as_type(key, array, kind)
+    if len(fitting) == len(kinds):
+        return [fitting[key] for key in kinds]
+    nulls = functools.cache(functools.partial(pa.nulls, rows))
+    return [fitting[key] if key in fitting else nulls(kind) for key, kind in kinds.items()]
 
 
-def _as_type(
-    reader: ColumnReader, batch: Decoded, key: str, array: pa.Array | None, kind: pa.DataType
-) -> pa.Array:
-    if array is not None and not arrays.is_settled(array.type):
+def _as_type(key: str, array: pa.Array, kind: pa.DataType | None) -> pa.Array:
+    if kind is not None and not arrays.is_settled(array.type):
         with contextlib.suppress(pa.ArrowException):
             return array.cast(kind)
-    if array is not None:
-        _refuse_unless_null(reader, batch, key, array, kind)
-    return pa.nulls(len(batch.job), kind)
-
-
-def _refuse_unless_null(
-    reader: ColumnReader, batch: Decoded, key: str, array: pa.Array, kind: pa.DataType | None
-) -> None:
-    if array.null_count == len(array):
-        return
+    message = f"found {array.type} in a column of {kind}"
     if kind is None or not arrays.is_settled(kind):
         message = (
             "this key had no value in the sampled records, so the schema has no place for it: "
             "give features, or sample=None to look at every record first"
         )
-    else:
-        message = f"found {array.type} in a column of {kind}"
-    raise reader.misfit(batch, array.is_valid().to_pylist().index(True), key, message)
+    raise BadRow(message, array.is_valid().to_pylist().index(True), key=key)
 
 
 def prepare(
@@ -144,64 +159,60 @@ def prepare(
     reader = ColumnReader(paths, None, **options)
     checked = specs.checked(features)
     checked = sampled_spec(reader._files, checked) if isinstance(checked, list) else checked
-    reader._features = checked
-    batches = None
-    if all(source.repeatable for source in reader._files.sources):
-        batch_size = batch_size or _fitting_batch_size(reader)
-        sampled: Iterable[Decoded] = _sample(reader, batch_size, sample)
-    else:
-        batch_size = batch_size or _PIPE_BATCH_RECORDS
-        rest, sampled = itertools.tee(reader.decoded(batch_size))
-        sampled, batches = _first(sampled, sample), rest
-    return Layout(checked, _schema(reader, sampled), batch_size), reader, batches
+    reader._features, sources = checked, reader._files.sources
+    slots = sum(_slots(key, spec) for key, spec in (checked or {}).items())
+    most_bytes = None if batch_size else _BATCH_BYTES
+    if not all(source.repeatable for source in sources):
+        batch_size = batch_size or _fitting_rows(slots, _SAMPLE_BATCH_RECORDS)
+        rest, sampled = itertools.tee(reader.decoded(batch_size, most_bytes))
+        schema = _schema(reader, _first(sampled, sample))
+        return Layout(checked, schema, batch_size, most_bytes), reader, rest
+    sizes = itertools.accumulate(source.size() for source in sources)
+    if checked or (sample == SAMPLE_RECORDS and all(n <= _SMALL_DATA_BYTES for n in sizes)):
+        sample = None  # With a spec, the search ends as soon as each key has shown its type.
+    schema = _schema(reader, _sample(reader, _fitting_rows(slots, _SAMPLE_BATCH_RECORDS), sample))
+    batch_size = batch_size or _fitting_rows(slots or len(schema), _MOST_BATCH_RECORDS)
+    return Layout(checked, schema, batch_size, most_bytes), reader, None
+
+
+def _slots(key: str, spec: specs.Feature) -> int:
+    shape = spec._item._element_shape or spec._item._fixed_shape or ()
+    if max(shape, default=0) >= 2**31:
+        raise LimitError(f"Arrow has no list of the fixed size {max(shape):,}", key=key)
+    return math.prod(spec._fixed_shape or ())
+
+
+def _fitting_rows(slots: int, most: int) -> int:
+    """A missing key takes no bytes of its record, but does take room in a batch."""
+    return max(min(_MOST_BATCH_SLOTS // max(slots, 1), most), 1)
 
 
 def _schema(reader: ColumnReader, sampled: Iterable[Decoded]) -> pa.Schema:
-    features = reader._features
+    features, plan = reader._features, reader._plan()
     kinds: dict[str, pa.DataType] = {}
-
-    def learn(found: Iterable[tuple[str, pa.Array]]) -> None:
-        for key, array in found:
-            if key not in kinds or not arrays.is_settled(kinds[key]):
-                kinds[key] = array.type
-
-    if features is not None:
-        # These two leave the dtype to the data, even when there is none.
-        plain = {key: spec for key, spec in features.items() if not _has_open_dtype(spec)}
-        learn(_of_no_records(reader, plain))
-    if features is None or len(kinds) < len(features):
-        for batch in sampled:
-            with contextlib.suppress(ParseError):  # It is raised in its turn, when all is read.
-                learn(_arrays(reader, batch).items())
-            if (
-                features
-                and len(kinds) == len(features)
-                and all(map(arrays.is_settled, kinds.values()))
-            ):
-                break
-    if features is None:
-        return pa.schema(sorted(kinds.items()))
-    learn(_of_no_records(reader, {k: spec for k, spec in features.items() if k not in kinds}))
-    return pa.schema([(key, kinds[key]) for key in features])
+    settled = set()
+    if features:
+        no_records = plan.finish(plan.core.parse([], False), single=False)
+        for key, spec in features.items():
+            kinds[key] = arrays.to_array(key, no_records[key], spec, 0).type
+            if spec._item._dtype is not None:
+                settled.add(key)
+    blank = {key: kinds.pop(key) for key in kinds.keys() - settled}  # If no record has a value.
+    for batch in sampled if features is None or blank else ():
+        with contextlib.suppress(ParseError):  # It is raised in its turn, when all is read.
+            if _learn(kinds, reader.arrays(batch, but=settled)):
+                settled = {key for key, kind in kinds.items() if arrays.is_settled(kind)}
+        if features and len(settled) == len(features):
+            break
+    kinds = blank | kinds
+    return pa.schema([(key, kinds[key]) for key in features or sorted(kinds)])
 
 
-def _has_open_dtype(spec: Any) -> bool:
-    if isinstance(spec, specs.FeatureList | specs.RepeatedFeature):
-        return _has_open_dtype(spec.spec)
-    return isinstance(spec, AsStored | specs.ImageFeature | specs.TensorFeature)
-
-
-def _of_no_records(reader: ColumnReader, features: Any) -> Iterator[tuple[str, pa.Array]]:
-    plan = reader._plan()
-    columns = plan.decode_images(plan.core.parse([], False))
-    for key, spec in features.items():
-        try:
-            yield (
-                key,
-                arrays.to_array(columns[key], None if isinstance(spec, AsStored) else spec, 0),
-            )
-        except TypeError as error:
-            raise TypeError(f"cannot read '{key}': {error}") from None
+def _learn(kinds: dict[str, pa.DataType], found: dict[str, pa.Array]) -> bool:
+    """Adds the types that `kinds` did not know yet, and tells whether there were any."""
+    news = {k: a.type for k, a in found.items() if not (k in kinds and arrays.is_settled(kinds[k]))}
+    kinds.update(news)
+    return bool(news)
 
 
 def _first(batches: Iterable[Decoded], records: int | None) -> Iterator[Decoded]:
@@ -221,19 +232,10 @@ def _sample(reader: ColumnReader, batch_size: int, records: int | None) -> Itera
         if records and number >= len(spread) and seen >= records:
             return
         one = reader._copy()
-        one._files = reader._files.only(source, threads=1 if each else reader._files.threads)
-        batches = one.decoded(min(batch_size, each or batch_size))
+        is_long = not each and not reader._features
+        one._files = reader._files.only(source, threads=reader._files.threads if is_long else 1)
+        batches = one.decoded(min(batch_size, each or batch_size), _BATCH_BYTES)
         with contextlib.suppress(TFRecordError), one:  # The reading proper reports damage.
             for batch in _first(batches, each):
                 seen += len(batch.job)
                 yield batch
-
-
-def _fitting_batch_size(reader: ColumnReader) -> int:
-    settings = reader._files.settings
-    records = RecordReader(reader._files.sources, compression=settings.compression, threads=1)
-    sizes: list[int] = []
-    with contextlib.suppress(TFRecordError), records:
-        sizes += map(len, itertools.islice(records, 4))
-    mean = sum(sizes) // max(len(sizes), 1) + 1
-    return min(max(_BATCH_BYTES // mean, 1), _MOST_BATCH_RECORDS)
