@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import StaleIndexError, TFRecordError
+from .._faults import warn
 from .._storage.files import Files, Settings
 from .._storage.paths import is_url, write_file
 from .._storage.sources import Options, Source, local_name
@@ -67,17 +68,21 @@ def write_indexes(
     def index(source: Source) -> IndexResult:
         return _Job(files, source, folder).run(format, key)
 
-    results = []
     pending = ReadAhead(files.sources, index, threads=files.threads, depth=16 * files.threads)
-    try:
-        for result in pending:
-            if result.error is not None:
-                warnings.warn(f"a file was not indexed: {result.error}", stacklevel=2)
-            if progress is not None:
-                progress(result)
-            results.append(result)
-    finally:
-        pending.close()
+    with closing(pending):
+        return reported(pending, progress)
+
+
+def reported(
+    outcomes: Iterable[IndexResult], progress: Callable[[IndexResult], object] | None
+) -> list[IndexResult]:
+    results = []
+    for result in outcomes:
+        if result.error is not None:
+            warn(f"a file was not indexed: {result.error}")
+        if progress is not None:
+            progress(result)
+        results.append(result)
     return results
 
 

@@ -11,16 +11,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._arrays import Int64s, Ragged, Sparse, splits_of
+from .._arrays import Int64s, Ragged, Sparse, check_filler, splits_of
 from .._core import PackedBytes
 from .._errors import LimitError
 from .._features.dtypes import in_memory
 from .._features.forms import BadRow
 from .._features.specs import Feature, VarLenFeature
-from .._wording import byte_size
 from ._buffers import to_arrow, validity
-
-_MOST_NULL_BYTES = 1 << 30  # In one column of one batch.
 
 
 def stored_spec(spec: Feature) -> Feature:
@@ -98,12 +95,12 @@ def _nullable_fixed(column: Ragged, spec: Feature) -> pa.Array:
         raise BadRow(f"{found}. {VarLenFeature(spec._dtype)} would fit", row)
     if valid is not None:  # Arrow keeps room for a null's values.
         filled = int(present.sum())
-        if (room := (rows - filled) * size * in_memory(spec._dtype).itemsize) > _MOST_NULL_BYTES:
-            message = (
-                f"nulls of the shape {list(shape)} would take {byte_size(room)} of a batch, and "
-                f"the limit is 1 GiB; with {VarLenFeature(spec._dtype)} they take none"
-            )
-            raise BadRow(message, int(present.argmin()), LimitError)
+        row_bytes = size * in_memory(spec._dtype).itemsize
+        try:
+            check_filler((rows - filled) * row_bytes, filled * row_bytes)
+        except LimitError as error:
+            advice = f"Arrow pads a null of a fixed shape, and not of {VarLenFeature(spec._dtype)}"
+            raise BadRow(f"{error}. {advice}", int(present.argmin()), LimitError) from None
         if isinstance(values, PackedBytes):
             ends = np.zeros(rows * size + 1, np.int64)
             ends[1:].reshape(rows, size)[present] = values.offsets[1:].reshape(filled, size)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._extras import require as _require
 
 _require("ray.data", "ray")
+
+import ray.data
 
 from .._features.specs import Features
 from .._records import indexing
@@ -17,9 +19,6 @@ from .._storage.paths import expand, is_url
 from .._storage.sources import local_name
 from ._sink import TFRecordDatasink
 from ._source import TFRecordDatasource
-
-if TYPE_CHECKING:
-    from ray.data import Dataset
 
 __all__ = ["read_tfrecords", "write_indexes", "write_tfrecords"]
 
@@ -36,7 +35,7 @@ def read_tfrecords(
     concurrency: int | None = None,
     ray_remote_args: dict[str, Any] | None = None,
     **options: Any,
-) -> Dataset:
+) -> ray.data.Dataset:
     """A Ray data set with the columns that `tfrio.arrow.read` gives, and its arguments.
 
     Small files are grouped. A large raw file is divided among tasks if it has a saved index.
@@ -47,18 +46,15 @@ def read_tfrecords(
     >>> tfrio.ray.read_tfrecords("train.tfrecord", features).sum("label")  # doctest: +SKIP
     4950
     """
-    import ray.data
-
-    dataset: Dataset = ray.data.read_datasource(
+    return ray.data.read_datasource(
         TFRecordDatasource(paths, features, batch_size, sample, options),
         override_num_blocks=override_num_blocks,
         **_given(concurrency=concurrency, ray_remote_args=ray_remote_args),
     )
-    return dataset
 
 
 def write_tfrecords(
-    dataset: Dataset,
+    dataset: ray.data.Dataset,
     path: Any,
     features: Mapping[str, Any] | None = None,
     *,
@@ -104,8 +100,6 @@ def write_indexes(
     >>> [result.records for result in tfrio.ray.write_indexes("train.tfrecord")]  # doctest: +SKIP
     [100]
     """
-    import ray
-
     sources = expand(paths, options.get("storage_options"))
     if (directory := options.get("directory")) is not None and not is_url(directory):
         options["directory"] = os.path.abspath(local_name(directory))  # Workers start elsewhere.
@@ -113,14 +107,7 @@ def write_indexes(
     step = -(-len(sources) // _MOST_INDEX_TASKS)
     task = ray.remote(_index).options(**(ray_remote_args or {}))
     tasks = [task.remote(sources[n : n + step], options) for n in range(0, len(sources), step)]
-    results = []
-    for result in (result for done in tasks for result in ray.get(done)):
-        if result.error is not None:
-            warnings.warn(f"a file was not indexed: {result.error}", stacklevel=2)
-        if progress is not None:
-            progress(result)
-        results.append(result)
-    return results
+    return indexing.reported((result for done in tasks for result in ray.get(done)), progress)
 
 
 def _index(sources: Any, options: dict[str, Any]) -> list[indexing.IndexResult]:

@@ -78,7 +78,8 @@ class TFRecordDatasource(Datasource):  # type: ignore[misc]
         for source in files.sources:
             if source.identity() is None:
                 raise TypeError(f"other processes cannot open {source.name}; give a path or a URL")
-        self._layout = prepare(files.sources, features, batch_size, sample, **options)[0]
+        self._prepare = functools.partial(prepare, files.sources, features, batch_size, **options)
+        self._layout = self._prepare(sample)[0]
         self._files, self._options = files, {"threads": 1, **options}
         self._sizes = [source.size() for source in files.sources]
         self._inflation = 1 if files.compression(files.sources[0]) == "none" else _INFLATION
@@ -94,6 +95,8 @@ class TFRecordDatasource(Datasource):  # type: ignore[misc]
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[ReadTask]:
         keys = self._projection_map
+        if keys and not self._layout.features and keys.keys() - self._layout.schema.names:
+            self._layout = self._prepare(None)[0]  # Records beyond the sample may have the key.
         layout = self._layout if keys is None else self._layout.only(list(keys))
         limit: dict[str, Any] = (
             {"per_task_row_limit": per_task_row_limit} if per_task_row_limit else {}
@@ -133,11 +136,7 @@ def _divide(files: Files, sizes: list[int], parts: int) -> Iterator[_Work]:
 def _cut(files: Files, number: int, parts: int) -> Iterator[_Work]:
     """Nothing, unless the file is raw and has a saved index."""
     source = files.sources[number]
-    if (
-        parts < 2
-        or files.compression(source) != "none"
-        or not getattr(source, "serves_ranges", True)
-    ):
+    if parts < 2 or files.compression(source) != "none" or not source.serves_ranges():
         return
     source.check_unchanged()  # Each task then holds the file to how it is now.
     offsets = saved_offsets(files, number, None)
@@ -165,8 +164,11 @@ def _read(work: _Work, layout: Layout, options: dict[str, Any]) -> Iterator[pa.T
     reader = ColumnReader(sources, layout.features, **{**options, "index": work.index})
     if records is not None and not sources[0].remote:
         reader = reader[records.start : records.stop]
+        if layout.most_bytes:  # A slice cannot be cut by bytes, but its mean record is known.
+            fitting = min(len(records) * layout.most_bytes // work.size + 1, layout.batch_size)
+            layout = layout._replace(batch_size=fitting, most_bytes=None)
     rows = 0
-    for batch in layout.record_batches(reader):
+    for batch in layout.record_batches(reader, grows=True):
         rows += len(batch)
         if batch.num_columns:
             yield pa.Table.from_batches([batch])
