@@ -12,7 +12,8 @@ import pytest
 
 import tfrio
 from support import corpus
-from support.command import refusal, report, run
+from support.command import in_process, refusal, report, run
+from support.isolation import python
 
 
 def rows(path):
@@ -131,6 +132,69 @@ def test_parquet_with_nested_doubles():
     run("convert", "table", "b", "--float64")
     first = {k: tfrio.parse_tensor(v[0]).tolist() for k, v in rows("b")[0].items() if k != "kind"}
     assert first == {"list": [0.1, 0.2], "struct/v": 0.3, "price": 1.5}
+
+
+def test_parquet_with_maps_and_messages():
+    table = {
+        "m": pa.array([[("a", 0.1), ("b", 0.2)], None], pa.map_(pa.string(), pa.float64())),
+        "messages": [[{"role": "user"}, {"role": "bot"}], []],
+        "id": [decimal.Decimal(2**53 + 1), None],
+    }
+    pyarrow.parquet.write_table(pa.table(table), "table")
+    assert "decimals were rounded" in run("convert", "table", "a", "--float64").stderr
+    first, second = rows("a")
+    assert first["messages/role"] == [b"user", b"bot"] and first["m/key"] == [b"a", b"b"]
+    assert tfrio.parse_tensor(first["m/value"][0]).tolist() == [0.1, 0.2]
+    assert second == {"messages/role": []}
+
+
+def test_a_parquet_column_of_nulls_goes_with_any_type():
+    for name, value in ("a", None), ("b", 2**62 + 1), ("c", None), ("d", "text"):
+        pyarrow.parquet.write_table(pa.table({"k": [value]}), name)
+    in_process("convert", "a", "b", "c", "out")
+    assert rows("out") == [{}, {"k": [2**62 + 1]}, {}]
+    assert "columns differ" in in_process("convert", "a", "b", "d", "other", status=1).output
+
+
+def test_repeated_text_in_parquet_is_spelled_out_a_little_at_a_time():
+    column = pa.DictionaryArray.from_arrays([0] * 3000, ["x" * 100_000])
+    pyarrow.parquet.write_table(pa.table({"k": column}), "table", store_schema=False)
+    program = """
+        import pyarrow
+        from tfrio._cli import tfrio
+        tfrio(["convert", "table", "out.gz", "--level", "1"], standalone_mode=False)
+        assert pyarrow.default_memory_pool().max_memory() < 200 << 20
+    """
+    python(program)
+
+
+FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "\r=A1", "=A1\nB", "\uff1dA1"]
+HARMLESS = ["-1", "+1.5e3", "-", "a=b", "'quoted"]
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("b.csv", ","), ("b.tsv", "\t")])
+def test_formulas_stay_text(name, delimiter):
+    def cells(*flags):
+        done = run("convert", "a", name, "--overwrite", *flags)
+        with open(name, newline="", encoding="utf-8") as file:
+            return done.stderr.count("--exact"), list(csv.reader(file, delimiter=delimiter))
+
+    write("a", *({"=k": text, "n": -1} for text in FORMULAS + HARMLESS))
+    safe = [f"'{text}" for text in FORMULAS] + HARMLESS
+    assert cells() == (1, [["'=k", "n"], *([text, "-1"] for text in safe)])
+    assert cells("--exact") == (0, [["=k", "n"], *([text, "-1"] for text in FORMULAS + HARMLESS)])
+
+
+def test_missing_lists_are_empty_cells():
+    write("a", {"n": 1, "v": [b"a", b"b,c"]}, {"n": 2})
+    for name, text in ("b.csv", '1,a,"b,c"\n2,,\n'), ("b.txt", '1 a "b,c"\n2 NA NA\n'):
+        in_process("convert", "a", name)
+        assert Path(name).read_text().partition("\n")[2] == text
+
+
+def test_a_huge_header_is_refused():
+    write("a", {"k" * 100_000: np.zeros(100_000, int)})
+    assert "limit of 32 MiB" in refusal("convert", "a", "b.csv", memory=4 << 30)
 
 
 def test_npz_both_ways():

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._extras import require as _require
 
 _require("pyarrow", "arrow")
 
+import pyarrow as pa
+
 from .._features.specs import Features
 from . import _reading, _writing
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 __all__ = ["read", "write"]
 
@@ -39,8 +38,6 @@ def read(
     >>> table.num_rows, str(table["label"].type), str(table["x"].type)
     (100, 'int64', 'fixed_size_list<item: float>[3]')
     """
-    import pyarrow as pa
-
     layout, reader, batches = _reading.prepare(paths, features, batch_size, sample, **options)
     return pa.RecordBatchReader.from_batches(layout.schema, layout.record_batches(reader, batches))
 
@@ -51,9 +48,9 @@ def write(
     """Write each row of `data` as an Example, and return the paths of the files.
 
     `data` is an Arrow table, batch, reader or data set, a pandas or Polars frame, a DuckDB result,
-    or an iterable of those. A null leaves its key out. With no spec, floats are stored as float32,
-    times as their integers, a struct's fields as `column/field`, and lists of lists as feature
-    lists. Other keywords are those of `RecordWriter`.
+    an iterable of those, or one dict of columns. A null leaves its key out. With no spec, floats
+    are stored as float32, times as their integers, the fields of structs and maps as
+    `column/field`, and lists of lists as feature lists. Other keywords are those of `RecordWriter`.
 
     >>> import pyarrow, tfrio.arrow
     >>> tfrio.arrow.write(pyarrow.table({"ids": [[1, 2], [], None]}), "ids.tfrecord")
@@ -62,6 +59,5 @@ def write(
     {'ids': [[1, 2], [], None]}
     """
     with _writing.open_writer(path, features, **options) as writer:
-        for batch in _writing.batches_of(data):
-            _writing.write_batch(writer, batch, features)
+        _writing.write(writer, data, features)
     return writer.paths

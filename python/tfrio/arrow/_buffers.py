@@ -48,13 +48,17 @@ def to_arrow(values: Any, text: bool = False, valid: pa.Buffer | None = None) ->
     return pa.Array.from_buffers(kind, values.size, [valid, pa.py_buffer(values)])
 
 
+def holds_bytes(kind: pa.DataType) -> bool:
+    return str(kind).partition("[")[0].removesuffix("_view").endswith(("binary", "string"))
+
+
 def to_numpy(array: pa.Array) -> Any:
     """The values of a flat array that has no nulls. Times become the integers that they are."""
     kind, types, count = array.type, pa.types, len(array)
     if types.is_boolean(kind):
         array = array.cast(kind := pa.uint8())
         return to_numpy(array).view(bool)
-    if "binary" in str(kind) or "string" in str(kind):
+    if holds_bytes(kind):
         array = array.cast(pa.large_binary())
         _, offsets, data = array.buffers()
         if not count:

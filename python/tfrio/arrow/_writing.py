@@ -2,194 +2,150 @@
 
 from __future__ import annotations
 
-import math
-import sys
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .._arrays import Int64s, Sparse, splits_of, unchecked_ragged
+from .._arrays import Int64s, Sparse, unchecked_ragged
 from .._core import PackedBytes
-from .._features import specs
+from .._faults import warn
 from .._features.dtypes import is_bytes
-from .._features.lowering import _blaming
+from .._features.lowering import blaming
+from .._features.specs import Feature, checked
 from .._writing.writers import ExampleWriter
 from ._buffers import to_numpy
+from ._inputs import batches_of
+from ._leaves import Leaf, Level, fixed_levels, leaves
 
 _UNNAMED_INDEX = "__index_level_"
-_SLICE_BYTES = 64 << 20
+Specs = Mapping[str, Feature] | None
 
 
-class _Level(NamedTuple):
-    """One depth of lists. The first level says which records have a value: none or one each."""
-
-    splits: Int64s
-    size: int | None = None  # If the type fixes it.
-
-
-def open_writer(path: Any, features: Mapping[str, Any] | None, **options: Any) -> ExampleWriter:
-    """A writer for `write_batch` below, whose spec lets every null leave its key out."""
+def open_writer(path: Any, features: Specs, **options: Any) -> ExampleWriter:
+    """A writer for `write` below, whose spec lets every null leave its key out."""
     if isinstance(features, Mapping):
-        features = {key: _nullable(spec) for key, spec in features.items()}
+        features = {key: spec._optional() for key, spec in checked(features).items()}
     return ExampleWriter(path, features, **options)
 
 
-def _nullable(spec: Any) -> Any:
-    match spec:
-        case specs.FixedLenFeature(shape, dtype, None):
-            return specs.FixedLenFeature(
-                shape, dtype, b"" if is_bytes(dtype) else np.zeros((), dtype)
+def write(writer: ExampleWriter, data: Any, features: Specs) -> int:
+    """Returns the number of rows. `writer` and `features` are those of `open_writer`."""
+    rows, is_float = 0, dict[str, bool]()
+
+    def column(leaf: Leaf) -> Any:
+        now = pa.types.is_floating(leaf.values.type)
+        if features is None and len(leaf.values) and is_float.setdefault(leaf.key, now) != now:
+            warn(
+                f"{leaf.key!r} holds floats in only some batches, so no one spec reads all its "
+                "records; cast it to one type (pandas turns integers with gaps into floats)"
             )
-        case specs.FixedLenSequenceFeature(shape, dtype):
-            return specs.FixedLenSequenceFeature(shape, dtype, allow_missing=True)
-    return specs.RepeatedFeature(spec) if isinstance(spec, specs.Encoded) else spec
+        return column_of(leaf, (features or {}).get(leaf.key))
+
+    for batch in batches_of(data):
+        writer.write_batch(columns_of(batch, column, features))
+        rows += len(batch)
+    return rows
 
 
-def _is_pandas(data: object) -> bool:
-    return isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
-
-
-def batches_of(data: Any) -> Iterator[pa.RecordBatch]:
-    if isinstance(data, Mapping):
-        data = pa.table(data)
-    if _is_pandas(data):
-        # Left to itself, PyArrow drops even a named index if its numbers are a range.
-        data = pa.Table.from_pandas(data, preserve_index=any(data.index.names))
-    if isinstance(data, pa.RecordBatch):
-        step = max(len(data) * _SLICE_BYTES // max(data.get_total_buffer_size(), 1), 1)
-        yield from (data.slice(start, step) for start in range(0, len(data), step))
-        return
-    if hasattr(data, "to_batches"):
-        parts = data.to_batches()
-    elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.RecordBatchReader):
-        parts = pa.RecordBatchReader.from_stream(data)
-    elif hasattr(data, "__iter__") and not isinstance(data, str | bytes | np.ndarray):
-        parts = data
-    else:
-        raise TypeError(
-            "data must be an Arrow table, batch, reader or data set, a data frame, or an iterable "
-            f"of those; got {type(data).__name__}"
-        )
-    for part in parts:
-        yield from batches_of(part)
-
-
-def write_batch(
-    writer: ExampleWriter, batch: pa.RecordBatch, features: Mapping[str, Any] | None
-) -> None:
-    """`writer` and `features` are as given to and by `open_writer`."""
+def columns_of(
+    batch: pa.RecordBatch, column: Callable[[Leaf], Any], features: Specs = None
+) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
         if name.startswith(_UNNAMED_INDEX) and batch.schema.pandas_metadata:
             continue
-        is_number = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
-        if is_number and not array.null_count and features is None and name not in columns:
-            columns[name] = to_numpy(array)  # The usual column, which needs no splits.
-            continue
-        for key, levels, leaf in _leaves(name, array, [], features or {}):
-            with _blaming(key):
-                if key in columns:
+        for leaf in leaves(name, array, features or ()):
+            with blaming(leaf.key):
+                if leaf.key in columns:
                     raise ValueError("two columns have this name")
-                columns[key] = _column(levels, leaf, (features or {}).get(key))
-    if len(batch):
-        writer.write_batch(columns)
+                columns[leaf.key] = column(leaf)
+    return columns
 
 
-def _leaves(
-    key: str, array: pa.Array, levels: list[_Level], features: Mapping[str, Any]
-) -> Iterator[tuple[str, list[_Level], pa.Array]]:
-    """Takes off the lists. A struct that has no spec of its own is a key for each field."""
-    kind, types = array.type, pa.types
-    if isinstance(array, pa.ExtensionArray):
-        shape = tuple(getattr(kind, "shape", None) or ())
-        for key, inner, leaf in _leaves(key, array.storage, levels, features):  # noqa: B020
-            if shape and None not in shape and len(inner) == max(len(levels), 1) + 1:
-                if getattr(kind, "permutation", None) not in (None, sorted(range(len(shape)))):
-                    raise TypeError(f"cannot write '{key}': its tensors have permuted axes")
-                inner = inner[:-1] + _fixed_levels(len(inner[-1].splits) - 1, shape)
-            yield key, inner, leaf
-        return
-    if types.is_dictionary(kind):
-        yield from _leaves(key, array.dictionary_decode(), levels, features)
-        return
-    if types.is_struct(kind) and key not in features:
-        for field, child in zip(kind, array.flatten(), strict=True):
-            yield from _leaves(f"{key}/{field.name}", child, levels, features)
-        return
-    if "_view" in str(kind) and not kind.num_fields:  # PyArrow cannot filter these.
-        array = array.cast(pa.large_binary())
-    if not levels:
-        present = to_numpy(array.is_valid()) if array.null_count else np.ones(len(array), bool)
-        levels = [_Level(splits_of(present))]
-    elif array.null_count:
-        raise ValueError(f"cannot write '{key}': a list holds a null, which an Example cannot")
-    if types.is_fixed_size_list(kind):
-        inner = _fixed_levels(len(array) - array.null_count, (kind.list_size,))
-    elif hasattr(array, "value_lengths") and not types.is_map(kind):
-        inner = [_Level(splits_of(to_numpy(array.value_lengths().drop_null())))]
-    else:
-        yield key, levels, array.drop_null()
-        return
-    yield from _leaves(key, array.flatten(), levels + inner, features)  # This skips null lists.
-
-
-def _fixed_levels(rows: int, shape: tuple[int, ...]) -> list[_Level]:
-    counts = [rows * math.prod(shape[:axis]) for axis in range(len(shape))]
-    return [_Level(np.arange(n + 1) * size, size) for n, size in zip(counts, shape, strict=True)]
-
-
-def _column(levels: list[_Level], leaf: pa.Array, spec: Any) -> Any:
-    records, *levels = levels
+def column_of(leaf: Leaf, spec: Any = None) -> Any:
+    values = leaf.values
+    if pa.types.is_decimal(values.type):
+        values = from_decimals(values, spec and spec._item._dtype)
+    elif spec is None and values.type == pa.uint64():
+        values = _as_signed(leaf.key, values)
+    if spec is None and not leaf.levels:
+        return to_numpy(values)  # The usual column, which needs no splits.
+    records, *levels = leaf.levels or [Level(np.arange(len(values) + 1))]
     present = np.diff(records.splits).astype(bool)
-    if isinstance(spec, specs.SparseFeature):
-        return _sparse(leaf, np.flatnonzero(present), len(present), spec)
-    if not present.any() and not isinstance(spec, specs.RaggedFeature):
+    if spec and spec._sparse_shape:
+        return _sparse(values, np.flatnonzero(present), (len(present), *spec._sparse_shape))
+    if not present.any() and not (spec and spec._is_nested):
         return [None] * len(present)
-    if pa.types.is_null(leaf.type):  # Lists that are all empty.
-        if not hasattr(spec, "dtype"):
+    if pa.types.is_null(values.type):  # Lists that are all empty.
+        if (dtype := spec and spec._item._dtype) is None:
             raise TypeError("its lists are all empty and have no type; cast it, or give a spec")
-        leaf = leaf.cast(pa.binary() if is_bytes(spec.dtype) else pa.from_numpy_dtype(spec.dtype))
-    if isinstance(spec, specs.Encoded):
-        spec, levels = specs.RepeatedFeature(spec), [records, *levels]
-    elif levels:
+        values = values.cast(pa.binary() if is_bytes(dtype) else pa.from_numpy_dtype(dtype))
+    if levels and not (spec and spec._is_encoded):
         levels[0] = levels[0]._replace(splits=levels[0].splits[records.splits])
-    elif spec is None and present.all():
-        return to_numpy(leaf)
     else:
-        levels = [records]
-    column = _rows(levels, leaf, spec)
+        levels = [records, *levels]
+    column = _rows(levels, values, spec)
     column._present = None if present.all() else present
     return column
 
 
-def _rows(levels: list[_Level], leaf: pa.Array, spec: Any) -> Any:
-    """A `Ragged` with a row for each list of `levels[0]`, nested as deeply as `spec` takes it."""
-    if spec is None:
-        varying = [depth for depth, level in enumerate(levels) if level.size is None]
-        if varying[-1:] > [1]:
-            raise TypeError("lists nested three deep need a RaggedFeature with partitions")
-        has_steps = 1 in varying
+def from_decimals(values: pa.Array, dtype: Any) -> pa.Array:
+    """As `dtype`, or else the type that their scale suggests, if their digits come back from it."""
+    if is_bytes(dtype):
+        return values.cast(pa.large_string())
+    if dtype is None or dtype.kind != "f":
+        wanted = pa.float32() if dtype is None and values.type.scale > 0 else pa.int64()
+        wanted = pa.uint64() if dtype == np.uint64 else wanted
+    elif dtype == np.float64:
+        wanted = pa.float64()
     else:
-        has_steps = isinstance(spec, specs.FeatureList)
+        return values.cast(pa.string()).cast(pa.float32())  # The spec accepts the rounding.
+    with contextlib.suppress(pa.ArrowInvalid):
+        if pa.types.is_integer(wanted):
+            return values.cast(wanted)
+        floats = values.cast(pa.string()).cast(wanted)  # Only from text is it rounded just once.
+        if floats.cast(pa.string()).cast(values.type).equals(values):
+            return floats
+    raise ValueError(
+        f"a {wanted.bit_width}-bit number would change some of its {values.type} values; "
+        "cast it to a string, or to a float to accept that"
+    )
+
+
+def _as_signed(key: str, values: pa.Array) -> pa.Array:
+    signed = values.view(pa.int64())
+    if to_numpy(signed).min(initial=0) < 0:
+        warn(
+            f"{key!r} has values from 2**63, which an int64 list holds as negative numbers; "
+            "a spec with np.uint64 reads them back"
+        )
+    return signed
+
+
+def _rows(levels: list[Level], leaf: pa.Array, spec: Any) -> Any:
+    """A `Ragged` with a row for each list of `levels[0]`, nested as deeply as `spec` takes it."""
     outer, *inner = levels
-    if isinstance(spec, specs.RepeatedFeature) or (
-        has_steps and isinstance(getattr(spec, "spec", None), specs.Encoded)
-    ):
+    varying = [depth for depth, level in enumerate(inner) if level.size is None]
+    if spec is None and varying[-1:] > [0]:
+        raise TypeError("lists nested three deep need a RaggedFeature with partitions")
+    step = spec and spec._step
+    if spec and (step._is_encoded if step else spec._item._is_encoded):
         return unchecked_ragged(_tensors(inner, leaf), outer.splits)
-    if has_steps:
-        inner = inner or _fixed_levels(len(leaf), (1,))
-        return unchecked_ragged(_rows(inner, leaf, spec and spec.spec), outer.splits)
-    if isinstance(spec, specs.RaggedFeature):
+    if step or (spec is None and varying):
+        inner = inner or fixed_levels(len(leaf), (1,))
+        return unchecked_ragged(_rows(inner, leaf, step), outer.splits)
+    if spec and spec._is_nested:
         return unchecked_ragged(_rows(inner, leaf, spec) if inner else to_numpy(leaf), outer.splits)
-    if isinstance(spec, specs.FixedLenFeature | specs.FixedLenSequenceFeature) and inner:
-        wanted = spec.shape[isinstance(spec, specs.FixedLenFeature) :]
+    if spec and inner and (shape := spec._element_shape) is not None:
+        wanted = shape if spec._fixed_shape is None else shape[1:]
         if len(wanted) != len(inner) or any(
             (np.diff(level.splits) != size).any() for level, size in zip(inner, wanted, strict=True)
         ):
-            raise ValueError(f"its inner lists do not have the spec's shape, {list(spec.shape)}")
-    elif any(level.size is None for level in inner):
+            raise ValueError(f"its inner lists do not have the spec's shape, {list(shape)}")
+    elif varying:
         raise TypeError("nested lists need a RaggedFeature with partitions, or a FeatureList")
     splits = outer.splits
     for level in inner:
@@ -197,11 +153,13 @@ def _rows(levels: list[_Level], leaf: pa.Array, spec: Any) -> Any:
     return unchecked_ragged(to_numpy(leaf), splits)
 
 
-def _tensors(levels: list[_Level], leaf: pa.Array) -> Any:
+def _tensors(levels: list[Level], leaf: pa.Array) -> Any:
     """The arrays, or encoded images, that are each stored as one bytes value."""
     if pa.types.is_struct(leaf.type):
         if levels or {field.name for field in leaf.type} != {"data", "shape"}:
             raise TypeError(f"a tensor as a struct has `data` and `shape`, not {leaf.type}")
+        if any(part.null_count or part.flatten().null_count for part in leaf.flatten()):
+            raise ValueError("a tensor's data or shape holds a null, which an Example cannot")
         pairs = zip(leaf.field("data"), leaf.field("shape").to_pylist(), strict=True)
         return _objects([_unpacked(data.values).reshape(shape) for data, shape in pairs])
     if not levels:
@@ -225,15 +183,15 @@ def _objects(items: list[Any]) -> Any:
     return np.fromiter(items, object, len(items))
 
 
-def _sparse(leaf: pa.Array, rows: Int64s, count: int, spec: specs.SparseFeature) -> Sparse:
+def _sparse(leaf: pa.Array, rows: Int64s, shape: tuple[int, ...]) -> Sparse:
     if not pa.types.is_struct(leaf.type) or {f.name for f in leaf.type} != {"indices", "values"}:
         raise TypeError(
             f"a SparseFeature needs a struct of `indices` and `values`, not {leaf.type}"
         )
-    ((_, (_, entries, *_), indices),) = _leaves("indices", leaf.field("indices"), [], {})
-    ((_, (_, counted, *_), values),) = _leaves("values", leaf.field("values"), [], {})
+    ((_, (_, entries, *_), indices),) = leaves("indices", leaf.field("indices"))
+    ((_, (_, counted, *_), values),) = leaves("values", leaf.field("values"))
     if len(entries.splits) != len(rows) + 1 or not np.array_equal(entries.splits, counted.splits):
         raise ValueError("a row has other numbers of indices and of values")
-    inner = to_numpy(indices).reshape(len(values), len(spec.size))
+    inner = to_numpy(indices).reshape(len(values), len(shape) - 1)
     records = np.repeat(rows, np.diff(entries.splits))
-    return Sparse(np.column_stack([records, inner]), _unpacked(values), (count, *spec.size))
+    return Sparse(np.column_stack([records, inner]), _unpacked(values), shape)

@@ -53,11 +53,8 @@ class TFRecordDatasink(Datasink[Written]):  # type: ignore[misc]
     def _stage(self, task: int, tables: Iterable[Any], keep_empty: bool) -> list[str]:
         name = f".{self._job}.{task}.{os.urandom(6).hex()}{self._folder.suffix}"
         writer = writing.open_writer(self._folder.path(name), self._features, **self._options)
-        rows = 0
         with discarding(writer):
-            for batch in writing.batches_of(tables):
-                writing.write_batch(writer, batch, self._features)
-                rows += len(batch)
+            rows = writing.write(writer, tables, self._features)
         if not rows and not keep_empty:
             return []  # The sweep removes its file.
         return [path.rpartition("/")[2] for path in writer.paths]

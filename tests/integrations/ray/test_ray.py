@@ -11,6 +11,7 @@ import pytest
 import tfrio
 from support import corpus, documented, local_ray
 from support.s3_server import BUCKET, S3Server
+from support.web_server import WebServer
 
 pytest.importorskip("ray.data")
 import tfrio.arrow
@@ -92,6 +93,30 @@ def test_named_indexes_and_none(tmp_path):
     for index in named, tmp_path / "i":
         parts = ids_by_task(tasks(paths, 4, index=index))
         assert len(parts) == 4 and sorted(np.concatenate(parts)) == list(range(4400))
+
+
+def test_a_file_is_not_divided_where_the_server_has_no_ranges(tmp_path):
+    write(tmp_path / "data", range(3000), index=True)
+    for serves_ranges, count in (True, 3), (False, 1):
+        with WebServer() as server:
+            server.serves_ranges = serves_ranges
+            for name in "data", ".tfrio/data.index":
+                server.files[f"/{name}"] = (tmp_path / name).read_bytes()
+            parts = ids_by_task(tasks(f"{server.url}/data", 3, cache_dir=tmp_path / str(count)))
+        assert len(parts) == count and np.concatenate(parts).tolist() == list(range(3000))
+
+
+def test_a_key_beyond_the_sample_is_kept(tmp_path):
+    tfrio.arrow.write({"id": range(9), "late": [None] * 8 + [5]}, tmp_path / "data")
+    dataset = tfrio.ray.read_tfrecords(tmp_path / "data", sample=2, batch_size=2)
+    assert [row.get("late") for row in dataset.take_all()] == [None] * 8 + [[5]]
+    assert dataset.select_columns("late").take_all() == [{"late": None}] * 8 + [{"late": [5]}]
+
+
+def test_pickled_objects_are_not_written_as_bytes(ray, tmp_path):
+    with pytest.raises(Exception, match="'k': it holds Python objects"):
+        tfrio.ray.write_tfrecords(ray.data.from_items([{"k": object()}]), tmp_path / "data")
+    assert not os.listdir(tmp_path)
 
 
 def test_a_file_replaced_after_it_was_divided(tmp_path):

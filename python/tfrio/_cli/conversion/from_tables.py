@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..._core import serialize_tensors
+from ..._arrays import unchecked_ragged
 from ..._errors import ParseError
-from ..._features.parse import serialize_tensor
+from ..._features.specs import RepeatedFeature, TensorFeature
 from ..._storage.inputs import Retyped, open_binary
 from ..._storage.sources import Source
 from ..._wording import counted
 from ..._writing.writers import ExampleWriter
 from ...arrow._buffers import to_arrow, to_numpy, validity
-from ...arrow._writing import write_batch
+from ...arrow._inputs import batches_of
+from ...arrow._leaves import Leaf
+from ...arrow._writing import column_of, columns_of, from_decimals
 from ...text._groups import check_groups, regroup
 from ...text._options import Options
 from ...text._table import Table
-from .request import Request
+from .request import Request, unique
 
 _BATCH_BYTES = 4 << 20
+_DOUBLES = TensorFeature(np.float64)
 
 
 class TextTables:
@@ -56,7 +60,7 @@ class TextTables:
 class ParquetTables:
     def __init__(self, request: Request, sources: list[Source]) -> None:
         self._request, self._sources = request, sources
-        self._schema: pa.Schema | None = None
+        self._types: dict[str, pa.DataType] = {}
 
     def features(self) -> None:
         return None
@@ -69,43 +73,64 @@ class ParquetTables:
 
         with open_binary(source) as file:
             try:
-                stored = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-                fields = self._request.select({field.name: field for field in stored.schema_arrow})
-                self._check_schema(pa.schema(fields.values()), source)
-                groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-                row_bytes = max(
-                    (g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0
+                metadata = pyarrow.parquet.read_metadata(file)
+                groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+                stored = pyarrow.parquet.ParquetFile(
+                    file,
+                    metadata=metadata,
+                    read_dictionary=_mostly_repeated(groups),
+                    buffer_size=1 << 20,
+                    pre_buffer=False,
                 )
-                rows = min(max(_BATCH_BYTES // (row_bytes + 1), 1), 1 << 16)
+                fields = self._request.select({field.name: field for field in stored.schema_arrow})
+                self._check_types(fields, source)
+                widths = (group.total_byte_size // max(group.num_rows, 1) for group in groups)
+                rows = min(max(_BATCH_BYTES // (max(widths, default=0) + 1), 1), 1 << 16)
                 yield from stored.iter_batches(rows, columns=list(fields))
             except (pa.ArrowException, OSError) as error:
                 raise ParseError(f"cannot read the table: {error}", path=source.name) from None
 
-    def _check_schema(self, schema: pa.Schema, source: Source) -> None:
-        check_groups(self._request.groups, schema.names)
-        self._schema = self._schema or schema
-        kinds = [{field.name: field.type for field in s} for s in (self._schema, schema)]
-        if kinds[0] != kinds[1]:
+    def _check_types(self, fields: dict[str, pa.Field], source: Source) -> None:
+        """A column that holds only nulls, which gives it the null type, goes with any other."""
+        check_groups(self._request.groups, fields)
+        known = self._types = self._types or dict.fromkeys(fields, pa.null())
+        for name in [*fields, *known]:
+            if name in fields and name in known:
+                kind = fields[name].type
+                kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+                known[name] = kind if known[name] == pa.null() else known[name]
+                if kind in (known[name], pa.null()):
+                    continue
             message = f"its columns differ from those of {self._sources[0].name} in name or type"
-            raise ParseError(message, path=source.name)
+            raise ParseError(message, path=source.name, key=name)
+
+
+def _mostly_repeated(groups: list[Any]) -> list[str]:
+    """The columns of text to read as dictionaries: spelled out, a batch might fit no memory."""
+    chunks = zip(*(map(group.column, range(group.num_columns)) for group in groups), strict=True)
+    return [
+        column[0].path_in_schema
+        for column in chunks
+        if column[0].physical_type == "BYTE_ARRAY"
+        and "." not in column[0].path_in_schema
+        and all(c.has_dictionary_page and c.total_uncompressed_size < _BATCH_BYTES for c in column)
+    ]
 
 
 def _write(
     request: Request, writer: ExampleWriter, batches: Iterable[pa.RecordBatch], path: str
 ) -> int:
-    records, gaps = 0, dict[str, int]()
+    records, gaps = 0, Counter[str]()
     try:
-        for batch in batches:
-            columns = dict(zip(batch.schema.names, map(_plain, batch.columns), strict=True))
-            columns = regroup(columns, request.groups, functools.partial(_joined, records, path))
-            stored = dict(
-                part for item in columns.items() for part in _floats_stored(request, *item)
+        for batch in batches_of(batches):
+            columns = unique([(name, batch[i]) for i, name in enumerate(batch.schema.names)])
+            columns = regroup(
+                columns, request.groups, functools.partial(_joined, request, records, path)
             )
-            for key, column in stored.items():
-                if column.null_count:
-                    gaps[key] = gaps.get(key, 0) + column.null_count
+            gaps.update({key: c.null_count for key, c in columns.items() if c.null_count})
+            grouped = pa.record_batch(columns, metadata=batch.schema.metadata)
             try:
-                write_batch(writer, pa.record_batch(stored, metadata=batch.schema.metadata), None)
+                writer.write_batch(columns_of(grouped, functools.partial(_stored, request)))
             except (TypeError, ValueError) as error:
                 raise ParseError(f"{error}; --keys leaves a column out", path=path) from None
             records += len(batch)
@@ -122,14 +147,37 @@ def _write(
     return records
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+def _stored(request: Request, leaf: Leaf) -> Any:
+    """With `--float64`, doubles become tensors. Otherwise their rounding is noted."""
+    if pa.types.is_decimal(leaf.values.type):
+        leaf = leaf._replace(values=_as_doubles(request, leaf.key, leaf.values))
+    if leaf.values.type != pa.float64():
+        return column_of(leaf)
+    if not request.float64:
+        narrow = request.narrowed(leaf.key, to_numpy(leaf.values))
+        return column_of(leaf._replace(values=to_arrow(narrow)))
+    (stored,) = RepeatedFeature(_DOUBLES)._lower(leaf.key, column_of(leaf, _DOUBLES))
+    assert stored.splits is not None
+    return unchecked_ragged(stored.values, stored.splits, stored.present)
 
 
-def _joined(first_row: int, path: str, group: str, members: list[pa.Array]) -> pa.Array:
+def _as_doubles(request: Request, key: str, decimals: pa.Array) -> pa.Array:
+    try:
+        return from_decimals(decimals, _DOUBLES.dtype)
+    except ValueError:
+        note = f"decimals were rounded, as in {key!r}: they have more digits than float64 holds"
+        request.notes.setdefault("decimals", note)
+        return decimals.cast(pa.float64())
+
+
+def _joined(
+    request: Request, first_row: int, path: str, group: str, members: list[pa.Array]
+) -> pa.Array:
     """A list of the members' values in each row; null where none of them has a value."""
+    members = [m.dictionary_decode() if pa.types.is_dictionary(m.type) else m for m in members]
+    members = [
+        _as_doubles(request, group, m) if pa.types.is_decimal(m.type) else m for m in members
+    ]
     kinds = {member.type for member in members}
     if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
         kind = pa.from_numpy_dtype(np.result_type(*(to_numpy(m[:0]).dtype for m in members)))
@@ -153,51 +201,3 @@ def _joined(first_row: int, path: str, group: str, members: list[pa.Array]) -> p
     by_rows = np.arange(rows * width).reshape(width, rows).T.ravel()
     items = pa.concat_arrays(members).take(to_arrow(by_rows))
     return pa.Array.from_buffers(pa.list_(items.type, width), rows, [valid], children=[items])
-
-
-def _floats_stored(request: Request, key: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """The column, or with `--float64` its doubles as tensors. Otherwise rounding is noted."""
-    doubles = list(_doubles(column))
-    if not doubles or not request.float64:
-        for values in doubles:
-            request.narrowed(key, to_numpy(values))
-        yield key, column
-    elif pa.types.is_struct(column.type):
-        for field, child in zip(column.type, column.flatten(), strict=True):
-            yield from _floats_stored(request, f"{key}/{field.name}", child)
-    else:
-        yield key, _as_tensors(key, column)
-
-
-def _doubles(column: pa.Array) -> Iterator[pa.Array]:
-    if isinstance(column, pa.ExtensionArray):
-        yield from _doubles(column.storage)
-    elif pa.types.is_struct(column.type):
-        for child in column.flatten():
-            yield from _doubles(child)
-    elif column.type == pa.float64():
-        yield column.drop_null() if column.null_count else column
-    elif column.type.num_fields and not pa.types.is_map(column.type):
-        yield from _doubles(column.flatten())
-
-
-def _as_tensors(key: str, column: pa.Array) -> pa.Array:
-    column = getattr(column, "storage", column)
-    values, shape = column.drop_null(), []
-    while pa.types.is_fixed_size_list(values.type):
-        shape.append(values.type.list_size)
-        values = values.flatten()
-    if values.type == pa.float64() and not values.null_count:
-        rows = to_numpy(values).reshape(len(column) - column.null_count, *shape)
-        tensors = to_arrow(serialize_tensors(rows))
-        if not column.null_count:
-            return tensors
-        present = to_numpy(column.is_valid())
-        return tensors.take(to_arrow(present.cumsum() - 1, valid=validity(present)))
-    try:
-        arrays = [row if row is None else np.array(row) for row in column.to_pylist()]
-        if any(array is not None and array.dtype != np.float64 for array in arrays):
-            raise ValueError
-    except ValueError:
-        raise ParseError("--float64 needs lists of even rows, with no null", key=key) from None
-    return pa.array([a if a is None else serialize_tensor(a) for a in arrays], pa.binary())

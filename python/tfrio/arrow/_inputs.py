@@ -1,0 +1,86 @@
+"""All that `write` takes, as Arrow batches of a moderate size."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._arrays import Ragged
+from .._features.lowering import blaming
+from ._buffers import holds_bytes, to_numpy
+
+_SLICE_BYTES = 64 << 20
+
+
+def batches_of(data: Any) -> Iterator[pa.RecordBatch]:
+    if isinstance(data, Mapping):
+        data = pa.table({key: _checked(key, column) for key, column in data.items()})
+    elif _is_frame(data, "pandas"):
+        for key, column in data.items():
+            _checked(key, column)
+        # Left to itself, PyArrow drops even a named index if its numbers are a range.
+        data = pa.Table.from_pandas(data, preserve_index=any(data.index.names))
+    elif _is_frame(data, "polars"):
+        for key, kind in data.schema.items():
+            if kind == sys.modules["polars"].Object:
+                raise TypeError(f"cannot write {key!r}: Polars gives only the addresses of objects")
+    if isinstance(data, pa.RecordBatch):
+        size = data.get_total_buffer_size() + len(data) * sum(map(_widest_entry, data.columns))
+        step = max(len(data) * _SLICE_BYTES // max(size, 1), 1)
+        yield from (data.slice(start, step) for start in range(0, len(data), step))
+        return
+    if hasattr(data, "to_batches"):
+        parts = data.to_batches()
+    elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.RecordBatchReader):
+        parts = pa.RecordBatchReader.from_stream(data)
+    elif isinstance(data, Iterable) and not isinstance(data, str | bytes | np.ndarray):
+        parts = data
+    else:
+        raise TypeError(
+            "data must be an Arrow table, batch, reader or data set, a data frame, or an iterable "
+            f"of those; got {type(data).__name__}"
+        )
+    for part in parts:
+        if isinstance(part, Mapping):
+            raise TypeError(
+                "a dict among the data could be one row or a batch of columns; pass "
+                "pyarrow.Table.from_pylist(rows), or pyarrow.table(columns) for each batch"
+            )
+        yield from batches_of(part)
+
+
+def _is_frame(data: object, library: str) -> bool:
+    return library in sys.modules and isinstance(data, sys.modules[library].DataFrame)
+
+
+def _widest_entry(column: pa.Array) -> int:
+    """The most bytes that a row gains when its column's dictionary is decoded."""
+    if not pa.types.is_dictionary(column.type) or not holds_bytes(column.type.value_type):
+        return 0
+    return int(np.diff(to_numpy(column.dictionary).offsets).max(initial=0))
+
+
+def _checked(key: Any, column: Any) -> Any:
+    """Guards against what PyArrow would take apart, or read without its gaps."""
+    with blaming(key):
+        if isinstance(column, str | bytes | bytearray | Mapping | Set):
+            raise TypeError(f"a column has a value for each row; got one {type(column).__name__}")
+        if isinstance(column, Ragged) and column._present is not None:
+            return [column[row] if there else None for row, there in enumerate(column._present)]
+        if isinstance(column, list | tuple) or str(getattr(column, "dtype", "")) == "object":
+            _refuse_masks(list(np.ma.compressed(column) if np.ma.isMA(column) else column))
+    return column
+
+
+def _refuse_masks(items: list[Any]) -> None:
+    kinds = set(map(type, items))
+    if any(issubclass(k, np.ma.MaskedArray) for k in kinds) and any(map(np.ma.is_masked, items)):
+        raise TypeError("a mask cannot be stored; fill the array, or give None for a missing row")
+    if kinds & {list, tuple, dict}:
+        rows = (item.values() if isinstance(item, dict) else item for item in items)
+        nested = (list, tuple, type({}.values()))
+        _refuse_masks([item for row in rows if isinstance(row, nested) for item in row])
