@@ -11,7 +11,7 @@ import numpy.typing as npt
 from .._extras import require
 from .._storage.inputs import Retyped
 from ._groups import Groups, check_groups, regroup, stack
-from ._options import Options
+from ._options import USUAL_QUOTE, Options
 
 if TYPE_CHECKING:
     from ._table import Table
@@ -32,7 +32,7 @@ def read_table(
     header: bool | None = None,
     skip_lines: Collection[int] = (),
     comment: str | None = None,
-    quote: str = '"',
+    quote: str = USUAL_QUOTE,
     decimal: str | None = None,
     thousands: str | None = None,
     missing: Collection[str] = (),

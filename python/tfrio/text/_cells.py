@@ -38,6 +38,7 @@ def data_rows(block: Block, layout: Layout) -> Iterator[Row]:
     for row in layout.splitter.rows(block.data.decode(), block.line):
         if not any(row.cells) or layout.is_comment(row):
             continue
+        layout.refuse_stray_quote(row)
         if len(row.cells) < width or any(row.cells[width:]):
             raise fault(
                 layout.path,
@@ -82,6 +83,10 @@ def _split_at_once(block: Block, layout: Layout) -> list[pa.StringArray] | None:
     except pa.ArrowInvalid:
         return None
     columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    if has_quotes and layout.doubts_quotes:
+        joins_rows = r"(?s)[\t|].*\n|\n.*[\t|]"
+        if any(pc.match_substring_regex(column, joins_rows).true_count for column in columns):
+            return None
     if splitter.delimiter == WHITESPACE or not any(p in data for p in splitter.padding.encode()):
         return columns
     trimmed = [pc.ascii_trim(column, splitter.padding) for column in columns]

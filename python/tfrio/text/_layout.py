@@ -8,7 +8,7 @@ from collections import Counter
 from .._errors import ParseError
 from .._wording import counted
 from ._delimiters import looks_like_prose, sample_of
-from ._options import WHITESPACE, Options, fault, shown
+from ._options import USUAL_QUOTE, WHITESPACE, Options, fault, shown
 from ._rows import Row
 from ._spellings import NO_VALUE, SPREADSHEET_ERROR, is_number_like
 
@@ -31,6 +31,10 @@ class Layout:
         columns = list(zip(*(row.cells for row in sample.fitting), strict=True))
         self._numeric = [i for i, cells in enumerate(columns) if self._holds_numbers(cells)]
         self._used = [i for i, cells in enumerate(columns) if any(cells)]
+        # Between tabs and bars, many writers quote nothing, and give quotes no meaning.
+        self.doubts_quotes = options.quote is USUAL_QUOTE and self.splitter.delimiter in "\t|"
+        for row in sample.rows:
+            self.refuse_stray_quote(row)
         header = self._find_header(sample.rows)
         self.unnamed = {f"column_{i}" for i in range(self.width) if not header or not header[i]}
         self.names = self._choose_names(header)
@@ -50,6 +54,24 @@ class Layout:
                 f"{spell('comment', row.mark)} to skip such lines, or {spell('comment', '')}",
             )
         return False
+
+    def refuse_stray_quote(self, row: Row) -> None:
+        """A quote may join lines, unless its first and its last would each do as a row."""
+        if not (row.joined and self.doubts_quotes):
+            return
+        first, *_, last = re.split(r"[\r\n]+", row.joined.rstrip("\r\n"))
+        parts = [row._replace(cells=self.splitter.split(line)) for line in (first, last)]
+        if any(len(part.cells) != self.width or self._words(part) for part in parts):
+            return
+        if not self._numeric or sum(len(self._numbers(p)) for p in parts) > len(self._numbers(row)):
+            spell = self.options.spell
+            raise fault(
+                self.path,
+                row.line,
+                f"a quote in {shown(first)} joins this line to line {row.next_line - 1}, though "
+                f"each could be a row; pass {spell('quote', '')} if quotes mean nothing in this "
+                f"file, or {spell('quote', USUAL_QUOTE)} if they enclose cells",
+            )
 
     def _could_be_data(self, row: Row) -> bool:
         if len(row.cells) != self.width or row.mark == "```":

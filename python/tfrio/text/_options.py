@@ -12,6 +12,12 @@ from .._errors import ParseError
 
 WHITESPACE = " "  # As a delimiter: any run of spaces and tabs.
 
+
+class _Unsaid(str):
+    """A default that can be told from the same value, given."""
+
+
+USUAL_QUOTE: str = _Unsaid('"')
 _FLAGS = {"dtypes": "--type", "defaults": "--default", "groups": "--group"}
 
 
@@ -24,7 +30,7 @@ class Options:
     header: bool | None = None
     skip_lines: Collection[int] = ()
     comment: str | None = None
-    quote: str = '"'
+    quote: str = USUAL_QUOTE
     decimal: str | None = None
     thousands: str | None = None
     missing: Collection[str] = ()

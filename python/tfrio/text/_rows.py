@@ -22,6 +22,7 @@ class Row(NamedTuple):
     mark: str  # The comment mark that it starts with, if any.
     end: int = 0  # Where the next row starts, in the text and as a line.
     next_line: int = 0
+    joined: str = ""  # All its text, if quotes make one row of several lines.
 
 
 class Splitter:
@@ -58,7 +59,8 @@ class Splitter:
                 elif not mark:
                     return
             next_line = line + text.count("\n", place, end)
-            yield Row(line, cells, first, mark, end, next_line)
+            joined = text[place:end] if end > found.end() else ""
+            yield Row(line, cells, first, mark, end, next_line, joined)
             line, place = next_line, end
 
     def split(self, line: str) -> list[str]:

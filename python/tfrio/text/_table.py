@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import numbers
 import re
-import warnings
+from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import ParseError
+from .._faults import warn
 from .._storage.inputs import Retyped, repeatable_sources
 from .._storage.sources import Source
 from .._threads import ReadAhead, thread_count
@@ -20,7 +21,7 @@ from . import _cells as cells
 from ._blocks import Block, blocks
 from ._layout import Layout
 from ._options import Options, fault, shown
-from ._typing import ARROW_TYPES, BadCell, Kind, Typed, find_decimal, typed
+from ._typing import ARROW_TYPES, BadCell, Kind, Typed, find_decimal, text_of, typed, undecided
 
 _TOTALS = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
@@ -47,6 +48,7 @@ class _Decoded(NamedTuple):
     block: Block
     columns: dict[str, Typed]
     decimal: str | None
+    is_sound: bool  # If not, a later block may yet show that its bad cells are text, or numbers.
 
 
 class Table:
@@ -102,9 +104,13 @@ class Table:
     def settle(self) -> None:
         """Make the types final, which takes a pass over the data unless all of them were given."""
         if any(k != Kind.TEXT and n not in self._dtypes for n, k in self._kinds.items()):
+            lead = Counter[str]()  # Of a column's words over its numbers.
             with contextlib.closing(self._decoded()) as parts:
                 for part in parts:
                     self._widen(part)
+                    for name, (values, _, _, words) in part.columns.items():
+                        lead[name] += 2 * words - (len(values) - values.null_count)
+            self._kinds |= {name: Kind.TEXT for name in +lead if name not in self._defaults}
         self._is_settled = True
 
     def batches(self) -> Generator[pa.RecordBatch, None, None]:
@@ -117,9 +123,9 @@ class Table:
                         raise ParseError(
                             "the file changed while it was read", path=part.file.source.name
                         )
-                    for later in parts:
-                        self._widen(later)
-                    self._is_settled = True
+                    parts.close()
+                    self.settle()
+                    self._decode((part.file, part.block))  # A bad cell is now an error.
                     raise Retyped
                 arrays = [self._finish(part, field) for field in schema]
                 if arrays and len(arrays[0]):
@@ -142,18 +148,22 @@ class Table:
         if decimal is None and delimiter != "," and b"," in block.data:
             numeric = [column for name, column in strings.items() if kinds[name] != Kind.TEXT]
             decimal = find_decimal(numeric, delimiter)
-        columns = {}
+        columns, is_sound = {}, True
         for name, column in strings.items():
             try:
                 columns[name] = typed(column, name, kinds[name], decimal or ".", self._options)
             except BadCell as bad:
+                if not (self._is_settled or name in self._options.dtypes):
+                    columns[name], is_sound = undecided(column, self._options), False
+                    continue
                 row, problem = bad.args
                 line = cells.line_of(row, block, layout)
                 hint = f" (to drop the line, {self._options.spell('skip_lines', [line])})"
                 raise fault(layout.path, line, problem + hint, name) from None
-        if decimal is None and any(c.kind == Kind.FLOAT for c in columns.values()):
-            decimal = "." if b"." in block.data else None
-        return _Decoded(file, block, columns, decimal)
+        floats = (strings[name] for name, column in columns.items() if column.kind == Kind.FLOAT)
+        if decimal is None and is_sound and any(b"." in text_of(column) for column in floats):
+            decimal = "."
+        return _Decoded(file, block, columns, decimal, is_sound)
 
     def _widen(self, part: _Decoded) -> bool:
         """Whether `part` does not fit the types so far."""
@@ -163,7 +173,8 @@ class Table:
             if part.decimal == ",":
                 self.notes["read commas as decimal marks"] = None
         elif part.decimal and part.decimal != part.file.decimal:
-            self._decode((part.file, part.block))  # It ran ahead of the choice; now it fails.
+            # It ran ahead of the choice.
+            part = self._decode((part.file, part.block))
         for name, column in part.columns.items():
             if column.identifier and self._kinds[name] != Kind.TEXT:
                 note = (
@@ -179,7 +190,7 @@ class Table:
                 if is_open and column.kind == Kind.INTEGER and column.values.null_count:
                     kinds[name] = max(kinds[name], Kind.FLOAT)
         has_changed, self._kinds = kinds != self._kinds, kinds
-        return has_changed
+        return has_changed or not part.is_sound
 
     def _finish(self, part: _Decoded, field: pa.Field) -> pa.Array:
         name, values = field.name, part.columns[field.name].values
@@ -219,10 +230,9 @@ class Table:
             label = column.values[-1].as_py()
             if isinstance(label, str) and _TOTALS.fullmatch(label):
                 line = cells.line_of(len(column.values) - 1, part.block, part.file.layout)
-                warnings.warn(
+                warn(
                     f"line {line} of {part.file.source.name} was read as data, but seems to hold "
-                    f"totals; {self._options.spell('skip_lines', [line])} drops it",
-                    stacklevel=2,
+                    f"totals; {self._options.spell('skip_lines', [line])} drops it"
                 )
                 return
 

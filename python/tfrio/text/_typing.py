@@ -32,6 +32,7 @@ class Typed(NamedTuple):
     values: pa.Array  # Null where a cell is empty.
     kind: Kind
     identifier: str | None = None  # The cell that keeps a column of digits as text.
+    words: int = 0  # How many cells are nothing like a number, if any cell failed to be one.
 
 
 class BadCell(Exception):
@@ -68,10 +69,20 @@ def typed(cells: pa.Array, name: str, kind: Kind, decimal: str, options: Options
     return Typed(_as_text(cells, options), Kind.TEXT, cells[row].as_py())
 
 
+def undecided(cells: pa.Array, options: Options) -> Typed:
+    """Stands for a column with a bad cell, until the rest of the file shows whether it is text."""
+    values = without(cells, [*spellings.NO_VALUE, *options.missing])
+    return Typed(values, Kind.FLOAT, words=_matches(values, spellings.NUMBER_LIKE).false_count)
+
+
+def text_of(cells: pa.Array) -> bytes:
+    """All the cells, end to end."""
+    return bytes(cells.buffers()[2]) if cells.null_count < len(cells) else b""
+
+
 def _plain_numbers(cells: pa.Array, kind: Kind, decimal: str, is_fixed: bool) -> Typed | None:
     """Arrow's reading, which is ten times as quick as patterns; `None` where it might differ."""
-    offsets = offsets_of(cells)
-    text = cells.buffers()[2].to_pybytes() if offsets[-1] > offsets[0] else b""
+    offsets, text = offsets_of(cells), text_of(cells)
     if not text or b"(" in text or (decimal == "," and b"." in text):  # It would read "nan(1)".
         return None
     if decimal == ",":

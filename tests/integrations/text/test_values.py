@@ -103,6 +103,39 @@ def test_a_late_row_sets_the_type_of_every_batch(late, dtype, value, small_block
     np.testing.assert_array_equal(read_table(stream(text))["v"], np.concatenate(batches))
 
 
+@pytest.mark.parametrize("seed", range(15))
+def test_the_order_of_rows_does_not_decide_whether_they_are_read(seed, small_blocks):
+    rng = random.Random(seed)
+    runs = [  # Each is shorter or longer than a block.
+        [("12", 400), ("AB12", 900)],
+        [("12", 400), ("?", 1), ("007", 1)],
+        [("", 400), ("7", 1), ("word", 400)],
+        [("1,234", 400), ("0,5", 1), ("3", 400)],
+        [("nan", 400), ("0,5", 400)],
+    ][seed % 5]
+    outcomes = []
+    for order in runs, runs[::-1], rng.sample(runs, len(runs)):
+        lines = [f"{cell}\ta.b\t1\n" for cell, count in order for _ in range(count)]
+        text = "v\ts\tn\n" + "".join(lines)
+        values = read_table(stream(text))["v"]
+        assert repr(next(iter_table(stream(text), 9999))["v"].tolist()) == repr(values.tolist())
+        outcomes.append(sorted(map(repr, values.tolist())))
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+@pytest.mark.parametrize("above", [2, 400])
+@pytest.mark.parametrize("form", ["{n}\t{s}", "{s}\t{n}", "x{n}\t{s}\ty", "{n}|{s}|{n}"])
+def test_a_stray_quote_merges_no_rows(form, above, small_blocks):
+    texts = ["plain"] * above + ['"So it begins', "between", 'a pipe of 5"', "last"]
+    lines = [form.format(n="n", s="s"), *(form.format(n=n, s=s) for n, s in enumerate(texts))]
+    lines[0] = lines[0].replace("|n", "|m")
+    text = "\n".join(lines)
+    with pytest.raises(tfrio.ParseError, match=f"line {above + 2}: .*line {above + 4}.*quote=''"):
+        read_table(stream(text))
+    assert read_table(stream(text), quote="")["s"].tolist() == texts
+    assert len(read_table(stream(text), quote='"')["s"]) == len(texts) - 2
+
+
 def test_a_late_fault_has_its_line(small_blocks):
     text = "title\n\nv,n\n" + '1,"a\nb"\n# note\n' * 2000 + "oops,c\n"
     with pytest.raises(tfrio.ParseError, match="line 6004: 'oops'") as raised:
