@@ -20,12 +20,14 @@ from .._reading.readers import ExampleReader
 from .._records.jobs import Jobs
 from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
+from .._storage.files import Files
 from . import _arrays as arrays
 
 SAMPLE_RECORDS = 10_000
 _SAMPLED_FILES = 8
 _SAMPLE_BATCH_RECORDS = 1024
 _SMALL_DATA_BYTES = 64 << 20  # The usual sample is all of this much.
+_REQUEST_BYTES = 1 << 20  # What the wait for a remote file is worth.
 _BATCH_BYTES = 4 << 20
 _MOST_BATCH_RECORDS = 16_384
 _MOST_BATCH_SLOTS = 1 << 24  # Each row has one for a list, and for each value of a fixed shape.
@@ -167,7 +169,7 @@ def prepare(
         rest, sampled = itertools.tee(reader.decoded(batch_size, most_bytes))
         schema = _schema(reader, _first(sampled, sample))
         return Layout(checked, schema, batch_size, most_bytes), reader, rest
-    sizes = itertools.accumulate(source.size() for source in sources)
+    sizes = itertools.accumulate(max(s.size(), _REQUEST_BYTES * s.remote) for s in sources)
     if checked or (sample == SAMPLE_RECORDS and all(n <= _SMALL_DATA_BYTES for n in sizes)):
         sample = None  # With a spec, the search ends as soon as each key has shown its type.
     schema = _schema(reader, _sample(reader, _fitting_rows(slots, _SAMPLE_BATCH_RECORDS), sample))
@@ -225,17 +227,23 @@ def _first(batches: Iterable[Decoded], records: int | None) -> Iterator[Decoded]
 def _sample(reader: ColumnReader, batch_size: int, records: int | None) -> Iterator[Decoded]:
     """The first records of files from all over the list, and of others if those are too few."""
     sources = reader._files.sources
+    if records is None:
+        yield from _quietly(reader, reader._files, batch_size)
+        return
     spread = sources[:: -(-len(sources) // _SAMPLED_FILES)]
-    each = records and -(-records // len(spread))
-    seen = 0
+    each, seen = -(-records // len(spread)), 0
     for number, source in enumerate([*spread, *(s for s in sources if s not in spread)]):
-        if records and number >= len(spread) and seen >= records:
+        if number >= len(spread) and seen >= records:
             return
-        one = reader._copy()
-        is_long = not each and not reader._features
-        one._files = reader._files.only(source, threads=reader._files.threads if is_long else 1)
-        batches = one.decoded(min(batch_size, each or batch_size), _BATCH_BYTES)
-        with contextlib.suppress(TFRecordError), one:  # The reading proper reports damage.
-            for batch in _first(batches, each):
-                seen += len(batch.job)
-                yield batch
+        one = reader._files.only(source, threads=1)
+        for batch in _first(_quietly(reader, one, min(batch_size, each)), each):
+            seen += len(batch.job)
+            yield batch
+
+
+def _quietly(reader: ColumnReader, files: Files, batch_size: int) -> Iterator[Decoded]:
+    """The batches before any damage, which the reading proper reports."""
+    twin = reader._copy()
+    twin._files = files
+    with contextlib.suppress(TFRecordError), twin:
+        yield from twin.decoded(batch_size, _BATCH_BYTES)

@@ -79,7 +79,7 @@ class TFRecordDatasource(Datasource):  # type: ignore[misc]
             if source.identity() is None:
                 raise TypeError(f"other processes cannot open {source.name}; give a path or a URL")
         self._prepare = functools.partial(prepare, files.sources, features, batch_size, **options)
-        self._layout = self._prepare(sample)[0]
+        self._layout = self._prepare(sample=sample)[0]
         self._files, self._options = files, {"threads": 1, **options}
         self._sizes = [source.size() for source in files.sources]
         self._inflation = 1 if files.compression(files.sources[0]) == "none" else _INFLATION
@@ -96,7 +96,7 @@ class TFRecordDatasource(Datasource):  # type: ignore[misc]
     ) -> list[ReadTask]:
         keys = self._projection_map
         if keys and not self._layout.features and keys.keys() - self._layout.schema.names:
-            self._layout = self._prepare(None)[0]  # Records beyond the sample may have the key.
+            self._layout = self._prepare(sample=None)[0]  # Records beyond the sample may have the key.
         layout = self._layout if keys is None else self._layout.only(list(keys))
         limit: dict[str, Any] = (
             {"per_task_row_limit": per_task_row_limit} if per_task_row_limit else {}
