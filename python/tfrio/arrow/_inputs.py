@@ -82,5 +82,5 @@ def _refuse_masks(items: list[Any]) -> None:
         raise TypeError("a mask cannot be stored; fill the array, or give None for a missing row")
     if kinds & {list, tuple, dict}:
         rows = (item.values() if isinstance(item, dict) else item for item in items)
-        nested = (list, tuple, type({}.values()))
+        nested: Any = (list, tuple, type({}.values()))
         _refuse_masks([item for row in rows if isinstance(row, nested) for item in row])
