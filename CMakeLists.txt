@@ -3,6 +3,7 @@ project(tfrio LANGUAGES CXX)
 
 option(TFRIO_PYTHON "Build the Python module" ON)
 option(TFRIO_WERROR "Treat warnings as errors" OFF)
+set(TFRIO_JPEG AUTO CACHE STRING "Decode JPEG with libjpeg-turbo: ON, OFF, or AUTO for where it is found")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,6 +18,28 @@ list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
 add_library(tfrio_core STATIC ${core_sources})
 target_include_directories(tfrio_core PUBLIC cpp)
 target_link_libraries(tfrio_core PUBLIC Threads::Threads)
+
+if(TFRIO_JPEG)
+  find_package(JPEG)
+  if(JPEG_FOUND)
+    # Plain libjpeg cannot decode a crop alone, and libjpeg-turbo had faults in that before 2.1.
+    include(CheckCXXSourceCompiles)
+    set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
+    check_cxx_source_compiles("#include <jconfig.h>
+      static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2001000);
+      int main() {}" JPEG_IS_TURBO)
+  endif()
+  if(JPEG_FOUND AND JPEG_IS_TURBO)
+    # Set on this one file, so that a build of the other kind compiles nothing else again.
+    set_source_files_properties(cpp/image/jpeg.cpp PROPERTIES
+      COMPILE_DEFINITIONS TFRIO_HAS_LIBJPEG INCLUDE_DIRECTORIES "${JPEG_INCLUDE_DIRS}")
+    target_link_libraries(tfrio_core PUBLIC ${JPEG_LIBRARIES})
+  elseif(TFRIO_JPEG STREQUAL AUTO)
+    message(STATUS "No libjpeg-turbo 2.1 or later was found, so Pillow will decode JPEG")
+  else()
+    message(FATAL_ERROR "TFRIO_JPEG is on, and no libjpeg-turbo 2.1 or later was found")
+  endif()
+endif()
 
 if(TFRIO_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -22,6 +22,7 @@ void register_permutation(py::module_& module);
 void register_plans(py::module_& module);
 void register_reading(py::module_& module);
 void register_writing(py::module_& module);
+void register_images(py::module_& module);
 
 using Int64Array = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 

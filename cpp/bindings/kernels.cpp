@@ -1,3 +1,5 @@
+#include "image/kernels.h"
+
 #include "bindings/bindings.h"
 #include "example/varint.h"
 #include "record/format.h"
@@ -17,6 +19,8 @@ std::vector<std::string> names(const std::vector<Kernel>& kernels) {
 void register_kernels(py::module_& module) {
   module.attr("CRC32C_KERNEL") = crc32c::kernel.name;
   module.attr("VARINT_KERNEL") = varint::kernel.name;
+  module.attr("RESIZE_KERNEL") = image::kernel.name;
+  module.def("usable_resize_kernels", [] { return names(image::usable_kernels()); });
   module.def("usable_kernels", [] {
     return std::pair(names(crc32c::usable_kernels()), names(varint::usable_kernels()));
   });

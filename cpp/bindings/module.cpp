@@ -12,4 +12,5 @@ PYBIND11_MODULE(_core, module) {
   register_plans(module);
   register_reading(module);
   register_writing(module);
+  register_images(module);
 }

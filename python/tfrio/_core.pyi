@@ -10,6 +10,8 @@ _Identity = tuple[int, int]
 VERSION: str
 CRC32C_KERNEL: str
 VARINT_KERNEL: str
+RESIZE_KERNEL: str
+JPEG_LIBRARY: str | None
 
 class Fault(Exception):
     cause: str
@@ -31,8 +33,45 @@ class PackedBytes:
     def __len__(self) -> int: ...
 
 def usable_kernels() -> tuple[list[str], list[str]]: ...
+def usable_resize_kernels() -> list[str]: ...
 def crc32c(data: Any, value: int, /) -> int: ...
 def is_record_header(head: Any, /) -> bool: ...
+
+@final
+class Team:
+    def __init__(self, size: int, /) -> None: ...
+    @property
+    def size(self) -> int: ...
+    def enter(self) -> None: ...
+    def hire(self, wanted: int, /) -> int: ...
+    def leave(self, threads: int, /) -> None: ...
+
+@final
+class Images:
+    def __init__(self, encoded: Sequence[Any], /) -> None: ...
+    def headers(self) -> tuple[_Int64s, list[Fault]]: ...
+    def decode(
+        self,
+        shapes: _Int64s,
+        stacked: bool,
+        crops: _Int64s,
+        flips: NDArray[np.bool_],
+        nearest: bool,
+        rows: NDArray[np.bool_],
+        gray_or_rgb: bool,
+        team: Team,
+        threads: int,
+    ) -> tuple[Any, list[int], list[Fault]]: ...
+
+def resize_image(
+    source: NDArray[np.uint8],
+    crop: Sequence[int],
+    flip: bool,
+    nearest: bool,
+    has_alpha: bool,
+    target: NDArray[np.uint8],
+    /,
+) -> None: ...
 
 class LocalFile:
     def __init__(self, path: bytes, map: bool, descriptor: int = -1) -> None: ...

@@ -17,9 +17,17 @@ def crc32c(data: Any, value: int = 0) -> int:
 
 
 def build_info() -> dict[str, str]:
-    """The version, and the kernels in use. `TFRIO_SIMD=portable` forces the plain ones.
+    """The version, the kernels in use, and what decodes JPEG: libjpeg-turbo, or else Pillow.
+
+    `TFRIO_SIMD=portable` forces the plain kernels.
 
     >>> sorted(tfrio.build_info())
-    ['crc32c', 'varint', 'version']
+    ['crc32c', 'jpeg', 'resize', 'varint', 'version']
     """
-    return {"version": _core.VERSION, "crc32c": _core.CRC32C_KERNEL, "varint": _core.VARINT_KERNEL}
+    return {
+        "version": _core.VERSION,
+        "crc32c": _core.CRC32C_KERNEL,
+        "varint": _core.VARINT_KERNEL,
+        "resize": _core.RESIZE_KERNEL,
+        "jpeg": _core.JPEG_LIBRARY or "Pillow",
+    }

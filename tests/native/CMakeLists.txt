@@ -6,6 +6,11 @@ set(CHECK kernels CACHE STRING "What to build: kernels, core (all of it, and the
 set(CMAKE_CXX_STANDARD 17)
 set(TFRIO_PYTHON OFF)
 set(TFRIO_WERROR ON)
+if(CHECK MATCHES "fuzz|threads")
+  set(TFRIO_JPEG ON CACHE STRING "")
+else()
+  set(TFRIO_JPEG OFF CACHE STRING "") # A cross build would find the library of this machine.
+endif()
 
 if(CHECK STREQUAL fuzz)
   add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
