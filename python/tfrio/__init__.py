@@ -9,7 +9,7 @@ from ._moved import MovedModules as _MovedModules
 
 _sys.meta_path.append(_MovedModules())
 
-_MODULES = "arrow", "ray", "text", "tfds", "torch"
+_MODULES = "arrow", "images", "ray", "text", "tfds", "torch"
 
 if _typing.TYPE_CHECKING:
     from ._public import *  # noqa: F403

@@ -109,3 +109,17 @@ class LimitError(TFRecordError):
 
 for _class in TFRecordError, TruncatedFileError, *TFRecordError.__subclasses__():
     _class.__module__ = "tfrio"  # As tracebacks show it, and pickles name it.
+
+
+class BadRow(Exception):
+    """A value that cannot be finished. It learns its `row` of the batch and its `key` on the way
+    out, and the caller knows which record that row is."""
+
+    def __init__(
+        self, message: str, row: int = 0, kind: type[TFRecordError] = ParseError, key: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.row, self.kind, self.key = row, kind, key
+
+    def at(self, path: str | None, record: int | None, offset: int | None) -> TFRecordError:
+        return self.kind(str(self), path=path, record=record, offset=offset, key=self.key)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import atexit
+import functools
+import sys
 import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any, Generic, TypeVar
 
-from . import _os
+from . import _core, _os
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -45,6 +47,36 @@ def raise_if_stopped() -> None:
     work = getattr(_this_thread, "work", None)
     if work is not None and work.stopped:
         raise Stopped
+
+
+def _my_part(threads: int) -> int:
+    """In one of PyTorch's worker processes, no more than its part of the cores."""
+    torch_data = sys.modules.get("torch.utils.data")
+    worker = torch_data and torch_data.get_worker_info()
+    return min(threads, max(_os.cpu_count() // worker.num_workers, 1)) if worker else threads
+
+
+_shared_team = functools.cache(_core.Team)
+_os.after_fork(_shared_team.cache_clear)
+
+
+@contextmanager
+def team(threads: int | None) -> Iterator[_core.Team]:
+    """The threads that this one works among. It may hire helpers in place of the idle ones.
+
+    Those are the threads of its `ReadAhead`, or else one for each core, shared by all callers.
+    """
+    work = getattr(_this_thread, "work", None)
+    if threads is None and work is not None:
+        yield work.team
+        return
+    size = thread_count(threads)
+    joined = _shared_team(_my_part(size)) if threads is None else _core.Team(size)
+    joined.enter()
+    try:
+        yield joined
+    finally:
+        joined.leave(1)
 
 
 def pause(seconds: float) -> None:
@@ -102,7 +134,10 @@ class _Slot:
 class _Work:
     """What the threads share. It never refers to its `ReadAhead`, so dropping that ends them."""
 
-    def __init__(self, items: Iterator[Any], function: Callable[[Any], Any] | None, depth: int):
+    def __init__(
+        self, items: Iterator[Any], function: Callable[[Any], Any] | None, threads: int, depth: int
+    ) -> None:
+        self.team = _core.Team(_my_part(threads))
         self.items = items
         self.function = function
         self.depth = depth
@@ -127,6 +162,7 @@ class _Work:
                 if self.stopped or self.exhausted:
                     return False
                 self.slots.append(slot)
+            self.team.enter()
             try:
                 slot.value = next(self.items)
             except BaseException as error:
@@ -140,6 +176,7 @@ class _Work:
                 slot.error.__cause__ = error
             except BaseException as error:
                 slot.error = error
+        self.team.leave(1)
         with self.changed:
             slot.done = True
             self.changed.notify_all()
@@ -185,7 +222,7 @@ class ReadAhead(Generic[U]):
         threads: int = 1,
         depth: int = 2,
     ) -> None:
-        self._work = work = _Work(iter(items), function, depth)
+        self._work = work = _Work(iter(items), function, threads, depth)
         _live.add(work)
         for _ in range(threads):
             thread = threading.Thread(target=work.run, name="tfrio", daemon=True)

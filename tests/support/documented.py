@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import tfrio
+from support import pictures
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r"(?P<marked><!-- not run -->\s*)?```python\n(?P<code>.*?)```", re.DOTALL)
@@ -21,7 +22,8 @@ def set_up():
     }
     with tfrio.ExampleWriter("train.tfrecord", features) as writer:
         writer.write_batch({"x": np.arange(300).reshape(100, 3), "label": np.arange(100)})
-    return {"tfrio": tfrio, "np": np, "io": io, "os": os, "features": features}
+    photo = pictures.photo(48, 64)
+    return {"photo": photo, "tfrio": tfrio, "np": np, "io": io, "os": os, "features": features}
 
 
 def blocks(page, *, marked=False):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._arrays import Int64s, Ragged
-from .._errors import ParseError, TFRecordError
+from .._errors import BadRow as BadRow
 from .dtypes import INT64, in_memory, is_bytes
 
 ANY_SIZE = -1
@@ -67,18 +67,14 @@ class Lowered(NamedTuple):
     steps: Int64s | None = None
 
 
-class BadRow(Exception):
-    """A value that cannot be finished. It learns its `row` of the batch and its `key` on the way
-    out, and the caller knows which record that row is."""
+class Budget(NamedTuple):
+    """What finishing may use, by a reader's `max_record_bytes` and `threads`."""
 
-    def __init__(
-        self, message: str, row: int = 0, kind: type[TFRecordError] = ParseError, key: str = ""
-    ) -> None:
-        super().__init__(message)
-        self.row, self.kind, self.key = row, kind, key
+    record_bytes: int = 2**31
+    threads: int | None = None
 
-    def at(self, path: str | None, record: int | None, offset: int | None) -> TFRecordError:
-        return self.kind(str(self), path=path, record=record, offset=offset, key=self.key)
+
+USUAL_BUDGET = Budget()
 
 
 @contextmanager

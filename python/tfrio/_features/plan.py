@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._arrays import unchecked_ragged, unchecked_sparse
-from .forms import BadRow
+from .forms import USUAL_BUDGET, BadRow, Budget
 from .specs import AsStored, Feature
 
 __all__ = ["AsStored", "Keyed", "Plan", "entries"]
@@ -55,12 +55,15 @@ class Plan:
         self.finishes = bool(self._unfinished)
         self.is_slow = any(spec._item._is_slow for _, _, spec in self._unfinished)
 
-    def finish(self, columns: dict[Any, Any], single: bool) -> dict[Any, Any]:
+    def finish(
+        self, columns: dict[Any, Any], single: bool, budget: Budget = USUAL_BUDGET
+    ) -> dict[Any, Any]:
         """Takes over the core's `columns`. Raises `BadRow`, with row 0 for a `single` record."""
         for name, key, spec in self._unfinished:
             column, beside = columns[name], columns.pop((name, _BESIDE), None)
             try:
-                columns[name] = spec._finish(column if beside is None else (column, beside), single)
+                given = column if beside is None else (column, beside)
+                columns[name] = spec._finish(given, single, budget)
             except BadRow as bad:
                 bad.key, bad.row = key, 0 if single else bad.row
                 raise

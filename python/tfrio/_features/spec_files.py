@@ -98,8 +98,10 @@ def _check_specs(features: Mapping[str, Any]) -> None:
 def _spec_to_json(spec: Any) -> dict[str, Any]:
     stored: dict[str, Any] = {"type": type(spec).__name__}
     for field in dataclasses.fields(spec):
-        if field.init:
-            stored[field.name] = _value_to_json(getattr(spec, field.name))
+        value = getattr(spec, field.name)
+        # So that a release from before the field reads the files that do not use it.
+        if field.init and not (value is None and field.metadata.get("is_added")):
+            stored[field.name] = _value_to_json(value)
     return stored
 
 

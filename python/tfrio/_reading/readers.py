@@ -13,7 +13,7 @@ from .. import _core
 from .._arrays import Int64s, unchecked_ragged
 from .._datasets.dataset import Dataset, Keys
 from .._features import specs
-from .._features.forms import BadRow
+from .._features.forms import BadRow, Budget
 from .._features.plan import Plan
 from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
@@ -190,8 +190,9 @@ class ExampleReader(Reader[Example, Example]):
         return self._plan().is_slow
 
     def _finished(self, job: _core.Job, columns: Example, row: int | None) -> Example:
+        budget = Budget(self._files.settings.max_record_bytes, self._files.settings.threads)
         try:
-            return self._plan().finish(columns, single=row is not None)
+            return self._plan().finish(columns, row is not None, budget)
         except BadRow as bad:
             file, record, offset = job.place(bad.row if row is None else row)
             raise bad.at(self._files.sources[file].name, record, offset) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._features.forms import BadRow
+from .._features.forms import USUAL_BUDGET, BadRow, Budget
 from .._features.plan import Plan
 from ._schema import Field
 from ._specs import require_lengths
@@ -24,8 +24,10 @@ class NestingPlan(Plan):
             if field.steps is not None and field.lengths[0] is None
         ]
 
-    def finish(self, columns: dict[Any, Any], single: bool) -> dict[Any, Any]:
-        columns = super().finish(columns, single)
+    def finish(
+        self, columns: dict[Any, Any], single: bool, budget: Budget = USUAL_BUDGET
+    ) -> dict[Any, Any]:
+        columns = super().finish(columns, single, budget)
         for key, first in self._alike:
             ours, theirs = columns[key], columns[first]
             if len(ours) == len(theirs) if single else _same_splits(ours, theirs):

@@ -16,7 +16,7 @@ from .._errors import LimitError
 from .._extras import require
 from .._features import specs
 from .._features.dtypes import any_dtype, is_float, shape_allows
-from .._features.forms import BadRow, Described, each, outer_row
+from .._features.forms import BadRow, Budget, Described, each, outer_row
 from .._features.plan import Plan
 from .._features.specs.encoded import Compressed, decoded
 from .._features.specs.image import DeepImage, FloatImage
@@ -103,7 +103,7 @@ class Reshaped(specs.Feature):
     def _describe(self, key: str) -> Described:
         return specs.VarLenFeature(self.dtype)._describe(key)
 
-    def _finish(self, column: Any, single: bool) -> Any:
+    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
         shaped = functools.partial(_shaped, shape=self.shape)
         return shaped(column) if single else each(shaped, column)
 
@@ -186,8 +186,8 @@ class Items(specs.Feature):
         sizes = self.sizes._describe(f"{key}/shape")
         return self.values._describe(f"{key}/value")._replace(beside=sizes)
 
-    def _finish(self, column: Any, single: bool) -> Any:
-        decode = self.item._decode
+    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
+        decode = self.item._decoder(column, single, budget)
         if self.sizes is not None:
             column, sizes = column
             decode = functools.partial(decode, shapes=_shapes_of(column, sizes))

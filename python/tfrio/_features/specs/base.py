@@ -14,7 +14,7 @@ import numpy as np
 
 from ... import _core
 from ..dtypes import dtype_code
-from ..forms import Described, Lowered
+from ..forms import Budget, Described, Lowered
 
 
 class Spec:
@@ -93,7 +93,7 @@ class Feature(Spec):
     _finishes: ClassVar[bool] = False  # Whether an `_item` of this kind has a `_finish`,
     _is_slow: ClassVar[bool] = False  # and whether that is work enough for threads.
 
-    def _finish(self, column: Any, single: bool) -> Any:
+    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
         """The result, from what the core gave for a batch or a `single` record. Raises `BadRow`."""
         return column
 

@@ -22,7 +22,7 @@ from ..dtypes import (
     shape_allows,
     shape_of,
 )
-from ..forms import Described, Field, Lowered, of_list, outer_row
+from ..forms import Budget, Described, Field, Lowered, of_list, outer_row
 from .base import Feature
 
 
@@ -74,17 +74,17 @@ class Compressed(Encoded):
     def _describe_many(self, key: str) -> Described:
         return of_list("ragged", key, bytes)
 
-    def _finish(self, column: Any, single: bool) -> Any:
-        if isinstance(column, bytes):
-            return self._decode_one(column)
-        return decoded(column, self._decode)
+    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
+        decode = self._decoder(column, single, budget)
+        return decode([column])[0] if isinstance(column, bytes) else decoded(column, decode)
+
+    def _decoder(self, column: Any, single: bool, budget: Budget) -> Callable[..., Any]:
+        """`_decode`, for the values of this column. Raises `BadRow` if they are over budget."""
+        return self._decode
 
     def _decode(self, values: Sequence[bytes]) -> Any:
         """A column of the arrays: stacked, a `Ragged`, or objects. Raises `BadRow`."""
         raise NotImplementedError
-
-    def _decode_one(self, value: bytes) -> Any:
-        return self._decode([value])[0]
 
 
 def decoded(column: Any, decode: Callable[[Any], Any], outermost: bool = True) -> Any:
@@ -256,8 +256,8 @@ class Wrapper(Feature):
         item: Feature = self.spec._item
         return item
 
-    def _finish(self, column: Any, single: bool) -> Any:
-        return self.spec._finish(column, single)
+    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
+        return self.spec._finish(column, single, budget)
 
     @property
     def _splits_exactly(self) -> bool:

@@ -2,81 +2,126 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
+from ..._arrays import Int64s, Ragged
+from ..._errors import LimitError
+from ...images._decoder import CHANNELS, Decoder, checked_mode, checked_size
 from .. import images
 from ..dtypes import shape_allows, shape_of
-from ..forms import BadRow
-from ..images import IMAGE_CHANNELS
+from ..forms import USUAL_BUDGET, BadRow, Budget, each
 from .encoded import Compressed
+
+# A limit on stored bytes is often far below what sound images decode to.
+_LEAST_RECORD_LIMIT = 256 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ImageFeature(Compressed):
-    """A JPEG or PNG file, read as `[H, W, C]`, converted to Pillow's `mode` if one is given.
+    """A JPEG, PNG, GIF, BMP or WebP file, read as `[H, W, C]`, in Pillow's `mode` if one is given.
 
-    A batch is stacked if `shape` is fully known, else a list. Arrays are written as PNG.
+    `shape` checks the stored image, and `resize=(H, W)` then resizes it as `images.decode` does.
+    Mode "P" gives a palette's indices. A batch is stacked if the result's shape is fully known, as
+    it is with `resize` and a `mode`; else it is a list. Arrays are written as PNG.
 
-    >>> spec = {"image": tfrio.ImageFeature(mode="RGB")}
+    >>> spec = {"image": tfrio.ImageFeature(mode="RGB", resize=(2, 3))}
     >>> record = tfrio.serialize_example({"image": np.zeros((4, 6, 3), np.uint8)}, spec)
     >>> tfrio.parse_example(record, spec)["image"].shape
-    (4, 6, 3)
+    (2, 3, 3)
     """
 
     shape: Any = None
     mode: str | None = None
+    resize: tuple[int, int] | None = field(default=None, metadata={"is_added": True})
 
     _has_open_dtype = True
     _usual_dtype: ClassVar[type] = np.uint8
 
     def __post_init__(self) -> None:
-        if self.mode is not None and self.mode not in IMAGE_CHANNELS:
-            raise ValueError(f"mode must be one of {', '.join(IMAGE_CHANNELS)}; got {self.mode!r}")
+        if self.mode is not None:
+            checked_mode(self.mode)
+        if self.resize is not None:
+            self._set(resize=checked_size("resize", self.resize))
         if self.shape is None:
             return
         self._set(shape=shape_of(self.shape, unknown=True))
         if len(self.shape) != 3:
             raise ValueError(f"an image's shape is [H, W, C], got {list(self.shape)}")
-        if self.mode and self.shape[2] not in (None, IMAGE_CHANNELS[self.mode]):
+        if self.mode and self.shape[2] not in (None, CHANNELS[self.mode]):
             raise ValueError(f"mode {self.mode!r} does not have {self.shape[2]} channels")
 
-    def _decode(self, values: Sequence[bytes]) -> NDArray[Any]:
-        shape = self._fixed_shape
-        column = (
-            np.empty((0, *shape), self._usual_dtype) if shape else np.empty(len(values), object)
-        )
-        for row, data in enumerate(values):
-            try:
-                pixels = self._decode_one(data)
-            except BadRow as bad:
-                bad.row = row
-                raise
-            if shape and row == 0:
-                column = np.empty((len(values), *shape), pixels.dtype)
-            if shape and pixels.dtype != column.dtype:
-                why = f"an image of {pixels.dtype} follows one of {column.dtype}; give a mode"
-                raise BadRow(why, row)
-            column[row] = pixels
-        return column
+    @property
+    def _fixed_shape(self) -> tuple[int, ...] | None:
+        if self.resize is None:
+            return super()._fixed_shape
+        channels = CHANNELS[self.mode] if self.mode else self.shape and self.shape[2]
+        return (*self.resize, channels) if channels else None
 
-    def _decode_one(self, value: bytes) -> NDArray[Any]:
-        pixels = self._pixels(value)
-        if not shape_allows(self.shape, pixels.shape):
-            raise BadRow(
-                f"found an image of shape {list(pixels.shape)} where {list(self.shape)} was "
-                f"expected. {ImageFeature(pixels.shape, self.mode)} would fit; leave out sizes "
-                "that vary, and give a mode to convert channels"
+    def _decoder(self, column: Any, single: bool, budget: Budget) -> Callable[..., Any]:
+        if isinstance(column, Ragged) or (single and not isinstance(column, bytes)):
+            sizes = self._decoded_bytes(column)
+            sizes = sizes.sum(keepdims=True) if single else sizes
+            most = max(budget.record_bytes, _LEAST_RECORD_LIMIT)
+            for row in np.flatnonzero(sizes > most).tolist():
+                why = f"the images decode to {sizes[row]:,.0f} bytes, and the limit is {most:,}"
+                raise BadRow(f"{why}; raise max_record_bytes to read them", row, LimitError)
+        return functools.partial(self._decode, budget=budget)
+
+    def _decoded_bytes(self, column: Any) -> Any:
+        """For each row, by the headers."""
+        if isinstance(column, Ragged):
+            totals = np.append(0, self._decoded_bytes(column.values).cumsum())
+            return np.diff(totals[column.row_splits])
+        shapes = Decoder(list(column)).shapes(self.resize, self.mode)
+        return shapes.prod(axis=1, dtype=float) * np.dtype(self._usual_dtype).itemsize
+
+    def _decode(self, values: Sequence[bytes], budget: Budget = USUAL_BUDGET) -> NDArray[Any]:
+        if not len(values):
+            return self._column([])
+        decoder, stacked = Decoder(list(values)), self._fixed_shape is not None
+        decoder.refuse_too_large()
+        if not decoder.faults:
+            self._check_shapes(decoder.shapes(None, self.mode), stacked)
+            pixels = decoder.decode(
+                self.resize,
+                self.mode,
+                stacked,
+                most_threads=budget.threads,
+                most_bytes=budget.record_bytes,
             )
-        return pixels
+        if bad := decoder.first_fault():
+            advice = "tfrio.FixedLenFeature([], bytes) would read them as they are"
+            raise BadRow(f"{bad}. {advice}", bad.row, bad.kind)
+        return pixels if stacked else self._column(pixels)
 
-    def _pixels(self, value: bytes) -> NDArray[Any]:
-        return images.decode(value, self.mode)
+    def _column(self, arrays: list[Any]) -> NDArray[Any]:
+        if shape := self._fixed_shape:
+            return np.array(arrays, self._usual_dtype).reshape(len(arrays), *shape)
+        return np.fromiter(arrays, object, len(arrays))
+
+    def _check_shapes(self, shapes: Int64s, stacked: bool) -> None:
+        """Each row has the height, width, channels and bytes a sample."""
+        known = [axis for axis, size in enumerate(self.shape or ()) if size is not None]
+        misfits = (shapes[:, known] != [self.shape[axis] for axis in known]).any(axis=1)
+        for row in np.flatnonzero(misfits).tolist():
+            found = shapes[row, :3].tolist()
+            raise BadRow(
+                f"found an image of shape {found} where {list(self.shape)} was expected. "
+                f"{ImageFeature(found, self.mode, self.resize)} would fit; leave out sizes "
+                "that vary, and give a mode to convert channels",
+                row,
+            )
+        bits = 8 * shapes[:, 3]
+        for row in np.flatnonzero(bits != bits[0]).tolist() if stacked else ():
+            why = f"an image of uint{bits[row]} follows one of uint{bits[0]}; give a mode"
+            raise BadRow(why, row)
 
     def _encode_each(self, column: Any) -> Any:
         return column if isinstance(column, _core.PackedBytes) else super()._encode_each(column)
@@ -85,7 +130,7 @@ class ImageFeature(Compressed):
         """Encoded bytes stay as they are; pixels become a PNG file."""
         if isinstance(value, bytes | bytearray | memoryview):
             return value
-        pixels = images.pixels_for_png(value)
+        pixels = images.pixels_for_png(value, as_indices=self.mode == "P")
         converted = self.shape and self.mode and (*self.shape[:2], None)
         if not shape_allows(converted or self.shape, pixels.shape):
             wanted, given = list(self.shape), list(pixels.shape)
@@ -100,8 +145,20 @@ class DeepImage(ImageFeature):
 
     _usual_dtype = np.uint16
 
-    def _pixels(self, value: bytes) -> NDArray[Any]:
-        return images.decode_deep(value, self.mode)
+    def _decode(self, values: Sequence[bytes], budget: Budget = USUAL_BUDGET) -> NDArray[Any]:
+        return self._column(each(self._deep, values))
+
+    def _deep(self, value: bytes) -> NDArray[np.uint16]:
+        is_deep = Decoder([value]).stored[0, 3] == 2
+        pixels = ImageFeature(mode=None if is_deep else self.mode)._decode([value])[0]
+        if not is_deep:
+            pixels = pixels * np.uint16(257)  # Scaled up, as TensorFlow does.
+        if pixels.shape[2] == 1 and self.mode == "RGB":
+            pixels = pixels.repeat(3, axis=2)
+        if (pixels.shape[2], self.mode) in ((2, "L"), (4, "RGB")):
+            pixels = pixels[..., :-1]
+        self._check_shapes(np.array([[*pixels.shape, 2]]), False)
+        return np.ascontiguousarray(pixels, np.uint16)
 
 
 class FloatImage(ImageFeature):
@@ -109,5 +166,8 @@ class FloatImage(ImageFeature):
 
     _usual_dtype = np.float32
 
-    def _pixels(self, value: bytes) -> NDArray[Any]:
-        return images.decode(value, "RGBA").view(np.float32)
+    def _decode(self, values: Sequence[bytes], budget: Budget = USUAL_BUDGET) -> NDArray[Any]:
+        pixels = ImageFeature((*self.shape[:2], 4), "RGBA")._decode(values, budget)
+        if self._fixed_shape:
+            return pixels.view(np.float32)
+        return self._column([image.view(np.float32) for image in pixels])

@@ -1,0 +1,149 @@
+"""From encoded images to training batches: decode, crop, resize and flip, without the GIL.
+
+The functions take JPEG, PNG, GIF, BMP or WebP files as `bytes` or `memoryview`. `N` stands for the
+length of a sequence of them, or for any shape of an object array.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._arrays import Int64s
+from .._errors import BadRow, TFRecordError
+from ._crops import center_crops, random_crops
+from ._decoder import Decoder, checked_mode, checked_size
+
+__all__ = ["center_crops", "decode", "random_crops", "readable", "sizes"]
+
+
+def sizes(encoded: Any, *, errors: str = "raise") -> Int64s:
+    """`[N, 2]`: each image's height and width, from its header alone.
+
+    `errors="zero"` gives zeros for a value that has no such header, for `decode` to deal with.
+
+    >>> tfrio.images.sizes([photo, photo]).tolist()
+    [[48, 64], [48, 64]]
+    """
+    decoder, leading = _open(encoded)
+    if _choice("errors", errors, "raise", "zero") == "raise":
+        _raise_first(decoder, leading)
+    return decoder.stored[:, :2].reshape(*leading, 2).copy()
+
+
+def readable(encoded: Any) -> NDArray[np.bool_]:
+    """`[N]`: which of the values decode. It reads each image to its end.
+
+    >>> tfrio.images.readable([photo, photo[:-50], b"text"]).tolist()
+    [True, False, False]
+    """
+    decoder, leading = _open(encoded)
+    last_pixels = np.hstack([decoder.stored[:, :2] - 1, np.ones_like(decoder.stored[:, :2])])
+    decoder.decode((1, 1), "RGB", stacked=True, crops=last_pixels)
+    return decoder.sound().reshape(leading)
+
+
+def decode(
+    encoded: Any,
+    size: tuple[int, int] | None = None,
+    *,
+    crop: ArrayLike | None = None,
+    flip: ArrayLike | None = None,
+    mode: str = "RGB",
+    resample: str = "bilinear",
+    errors: str = "raise",
+    threads: int | None = None,
+) -> Any:
+    """The pixels as uint8: `[N, H, W, C]` for `size=(H, W)`, else a list of `[h, w, C]`.
+
+    Each image is cut to its `crop` (top, left, height, width), resized, and mirrored from left to
+    right where `flip` is true. Both broadcast over `N`.
+
+    - `mode` is one of Pillow's, such as "RGB", "L" or "RGBA". "P" gives a palette's indices.
+    - `resample` is "bilinear", which is antialiased, or "nearest", which "P" always uses.
+    - `errors="zero"` gives black for an image that does not decode, and warns.
+    - `threads` defaults to those of the loader that are idle, or else to the cores.
+
+    >>> tfrio.images.decode([photo, photo], (8, 8), crop=[0, 0, 32, 32], flip=[True, False]).shape
+    (2, 8, 8, 3)
+    """
+    size, mode = checked_size("size", size), checked_mode(mode)
+    nearest = _choice("resample", resample, "bilinear", "nearest") == "nearest"
+    forgives = _choice("errors", errors, "raise", "zero") == "zero"
+    decoder, leading = _open(encoded)
+    crops = None if crop is None else _spread("crop", crop, "iu", leading, 4).astype(np.int64)
+    flips = None if flip is None else _spread("flip", flip, "biu", leading).astype(bool)
+    if not forgives:
+        _raise_first(decoder, leading)
+    if crops is not None:
+        _check_crops(crops, decoder, leading)
+    try:
+        pixels = decoder.decode(size, mode, size is not None, crops, flips, nearest, threads)
+    except BadRow as bad:
+        raise _placed(bad, leading) from None
+    if not forgives:
+        _raise_first(decoder, leading)
+    for row in decoder.faults:
+        pixels[row][...] = 0
+    if first := decoder.first_fault():
+        count = f"{len(decoder.faults)} of {len(pixels)} images are left black"
+        warnings.warn(f"{count}; the first is {_named(first.row, leading)}: {first}", stacklevel=2)
+    if size is not None:
+        return pixels.reshape(*leading, *pixels.shape[1:])
+    return np.fromiter(pixels, object, len(pixels)).reshape(leading).tolist()
+
+
+def _open(encoded: Any) -> tuple[Decoder, tuple[int, ...]]:
+    if isinstance(encoded, bytes | bytearray | memoryview | str):
+        return Decoder([encoded]), ()
+    if isinstance(encoded, np.ndarray) and encoded.dtype.kind == "O":
+        return Decoder(encoded.ravel().tolist()), encoded.shape
+    return Decoder(values := list(encoded)), (len(values),)
+
+
+def _choice(name: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def _spread(name: str, value: Any, kinds: str, leading: tuple[int, ...], *each: int) -> Any:
+    """An argument with a row for each image."""
+    array, shape = np.asarray(value), (*leading, *each)
+    if array.dtype.kind not in kinds and array.size:
+        raise TypeError(f"{name} must hold {'integers' if each else 'bools'}, got {array.dtype}")
+    try:
+        spread = np.broadcast_to(array, shape)
+    except ValueError:
+        spread = None
+    if spread is None or (each and array.shape[-1:] != each):
+        raise ValueError(f"{name} of shape {list(array.shape)} does not fit {list(shape)}")
+    return spread.reshape(-1, *each)
+
+
+def _check_crops(crops: Int64s, decoder: Decoder, leading: tuple[int, ...]) -> None:
+    starts, extents, whole = crops[:, :2], crops[:, 2:], decoder.stored[:, :2]
+    outside = ((starts < 0) | (extents < 1) | (extents > whole - starts)).any(axis=1)
+    for row in np.flatnonzero(outside & decoder.sound()).tolist():
+        raise ValueError(
+            f"{_named(row, leading)}: the crop {crops[row].tolist()} (top, left, height, width) "
+            f"must have some area, and lie inside its size of {whole[row].tolist()}"
+        )
+
+
+def _named(row: int, leading: tuple[int, ...]) -> str:
+    place = [int(i) for i in np.unravel_index(row, leading)] if len(leading) > 1 else row
+    return f"the image in row {place}"
+
+
+def _placed(bad: BadRow, leading: tuple[int, ...]) -> TFRecordError:
+    record = int(np.unravel_index(bad.row, leading or 1)[0])
+    return bad.kind(f"{_named(bad.row, leading)}: {bad}", record=record)
+
+
+def _raise_first(decoder: Decoder, leading: tuple[int, ...]) -> None:
+    if bad := decoder.first_fault():
+        raise _placed(bad, leading)

@@ -1,0 +1,89 @@
+"""The formats and modes that the core leaves to Pillow, which releases the GIL while it decodes."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._extras import require
+
+DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error)
+
+_PLAIN_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_COLOUR_TYPE = 25  # An offset in the file.
+# Pillow keeps one byte of a 16-bit colour sample. By PNG colour type: the unpackers that together
+# give both.
+_UNPACKERS = {2: ("RGB;16B", "RGB;16L"), 4: ("RGBA",), 6: ("RGBA;16B", "RGBA;16L")}
+
+
+def read(value: Any, stored: list[int], mode: str | None) -> NDArray[Any]:
+    """The whole image as `[H, W, C]`. `stored` is from its header. Raises one of `DAMAGE`."""
+    height, width, channels, sample_bytes = stored
+    pillow, data = require("PIL.Image", "image"), bytes(value)
+    if data.startswith(_PNG):
+        data = _without_extras(data)
+    try:
+        image = pillow.open(io.BytesIO(data), formats=_FORMATS)
+    except (pillow.UnidentifiedImageError, pillow.DecompressionBombError):
+        raise ValueError("the file's header is damaged") from None
+    if image.size != (width, height):  # The limits were checked on the other.
+        raise ValueError(f"the file gives two sizes, {(width, height)} and {image.size}")
+    if sample_bytes == 2 and channels > 1 and mode is None:
+        return _deep_colour(pillow, data)
+    if image.mode.startswith("I"):  # 16-bit gray, which Pillow would clip to 255, not scale
+        deep = np.asarray(image).astype(np.uint16, copy=False)
+        if mode is None:
+            return deep[..., None]
+        if mode != "P":
+            image = pillow.fromarray((deep >> 8).astype(np.uint8))
+    if mode == "P":
+        if image.mode not in ("P", "L", "1"):
+            raise ValueError(f"mode 'P' needs a palette or 8-bit gray, and this is {image.mode}")
+        return np.atleast_3d(np.asarray(image).astype(np.uint8))
+    mode = mode or _PLAIN_MODES[channels]
+    return np.atleast_3d(image if image.mode == mode else image.convert(mode))
+
+
+def _without_extras(png: bytes) -> bytes:
+    """Drop the chunks that do not bear on the pixels. Pillow refuses a file for a bad one."""
+    kept, start = [_PNG], len(_PNG)
+    while start + 8 <= len(png):
+        size, kind = struct.unpack_from(">I4s", png, start)
+        chunk = png[start : start + size + 12]
+        is_alpha = kind == b"tRNS" and struct.pack(">I", zlib.crc32(chunk[4:-4])) == chunk[-4:]
+        if kind in (b"IHDR", b"PLTE", b"IDAT", b"IEND") or is_alpha:
+            kept.append(chunk)
+        start += len(chunk)
+    return b"".join(kept)
+
+
+def _deep_colour(pillow: Any, png: bytes) -> NDArray[np.uint16]:
+    halves = []
+    for unpacker in _UNPACKERS[png[_PNG_COLOUR_TYPE]]:
+        image = pillow.open(io.BytesIO(png), formats=["PNG"])
+        image.tile = [(*tile[:3], unpacker) for tile in image.tile]
+        halves.append(np.asarray(image))
+    samples = np.stack(halves, axis=-1).reshape(image.height, image.width, -1).view(">u2")
+    return samples.astype(np.uint16)
+
+
+def fit(
+    whole: NDArray[Any], mode: str | None, crop: list[int], flip: Any, nearest: bool, out: Any
+) -> None:
+    """Crop, resize and flip into `out`. 16 bits come only from a spec, which just resizes."""
+    if whole.dtype == np.uint8:
+        has_alpha = whole.shape[2] in (2, 4) and mode != "CMYK"
+        _core.resize_image(whole, crop, bool(flip), nearest, has_alpha, out)
+        return
+    pillow = require("PIL.Image", "image")
+    for channel in range(whole.shape[2]):
+        plane = pillow.fromarray(whole[..., channel].astype(np.float32))
+        out[..., channel] = np.rint(plane.resize(out.shape[1::-1], pillow.BILINEAR))
