@@ -98,14 +98,15 @@ def checksummed(data: bytes) -> bytes:
     return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-def write(workload: Workload, path: str) -> None:
+def write(workload: Workload, records: Iterator[bytes], path: str) -> None:
     offset = 0
     with open(path, "wb", 1 << 20) as data, open(workload.text_index, "w") as index:
-        for payload in payloads(workload):
+        for payload in records:
             size = data.write(checksummed(struct.pack("<Q", len(payload))) + checksummed(payload))
             index.write(f"{offset} {size}\n")
             offset += size
 
 
 if __name__ == "__main__":
-    write(ALL[sys.argv[1]], sys.argv[2])
+    chosen = ALL[sys.argv[1]]
+    write(chosen, payloads(chosen), sys.argv[2])

@@ -44,6 +44,7 @@ class Workload:
     batch: int
     columns: dict[str, tuple[tuple[int, ...], str]] = field(default_factory=dict)
     gzip_of: Workload | None = None
+    generator: tuple[str, str] = ("crc32c", "generate.py")  # An environment, and a script.
 
     @property
     def path(self) -> str:
@@ -71,7 +72,8 @@ class Workload:
                 with open(self.gzip_of.path, "rb") as raw, gzip.open(partial, "wb", 6) as packed:
                     shutil.copyfileobj(raw, packed, 1 << 20)
             else:
-                command = [interpreter("crc32c"), BENCH / "generate.py", self.name, partial]
+                environment, script = self.generator
+                command = [interpreter(environment), BENCH / script, self.name, partial]
                 subprocess.run(command, check=True)
             Path(partial).rename(self.path)
 
@@ -105,6 +107,9 @@ TABULAR_GZIP = Workload("tabular-gzip", 200_000, 1024, _TABLE, gzip_of=TABULAR)
 TOKENS = Workload("tokens", 30_000, 64, {"tokens": ((2048,), "int64")})
 EMBEDDINGS = Workload("embeddings", 50_000, 256, {"embedding": ((1024,), "float32"), "id": _INT})
 IMAGES = Workload("images", 2_000, 64, {"image": _BYTES, "label": _INT})
+PHOTOS = Workload(
+    "photos", 2_048, 64, IMAGES.columns, generator=("scikit-image", "generate_photos.py")
+)
 SPARSE = Workload("sparse", 200_000, 256, {"label": _INT})
 # The context holds the label; the feature list "frames" has 300 steps of 1,024 bytes.
 SEQUENCE = Workload("sequence", 1_000, 32, {"label": _INT})
