@@ -166,6 +166,22 @@ void Catalog::attach(size_t shard, std::shared_ptr<const Offsets> offsets,
   shards_[shard] = {std::move(offsets), std::move(file), shard};
 }
 
+size_t Catalog::shard_of(uint64_t number) const {
+  // A search without branches: shuffled numbers would mispredict every one.
+  size_t shard = 0;
+  for (size_t span = shards_.size(); span > 1; span -= span / 2) {
+    shard += starts_[shard + span / 2] <= number ? span / 2 : 0;
+  }
+  return shard;
+}
+
+std::pair<const Shard*, uint64_t> Catalog::find(int64_t given) const {
+  const uint64_t number = given + (given < 0 ? size() : 0);
+  if (number >= size()) return {nullptr, 0};
+  const size_t shard = shard_of(number);
+  return {&shards_[shard], number - starts_[shard]};
+}
+
 Selection Catalog::select(const int64_t* numbers, size_t count) {
   Selection selection;
   selection.picks.resize(count);
@@ -175,11 +191,7 @@ Selection Catalog::select(const int64_t* numbers, size_t count) {
       throw std::out_of_range("record " + std::to_string(numbers[i]) +
                               " is out of range: there are " + std::to_string(size()));
     }
-    // A search without branches: shuffled numbers would mispredict every one.
-    size_t shard = 0;
-    for (size_t span = shards_.size(); span > 1; span -= span / 2) {
-      shard += starts_[shard + span / 2] <= number ? span / 2 : 0;
-    }
+    const size_t shard = shard_of(number);
     size_t& place = place_in_selection_[shard];  // may be left from an earlier selection
     if (place >= selection.shards.size() || selection.shards[place].number != shard) {
       place = selection.shards.size();

@@ -38,8 +38,12 @@ class Catalog {
               std::shared_ptr<const LocalFile> file);
   // Negative numbers count from the end. Throws std::out_of_range.
   Selection select(const int64_t* numbers, size_t count);
+  // The shard of one record, and its number there. The shard is null if it is out of range.
+  std::pair<const Shard*, uint64_t> find(int64_t number) const;
 
  private:
+  size_t shard_of(uint64_t number) const;
+
   std::vector<Shard> shards_;
   std::vector<uint64_t> starts_;
   std::vector<size_t> place_in_selection_;

@@ -11,6 +11,7 @@ PYBIND11_MODULE(_core, module) {
   register_permutation(module);
   register_plans(module);
   register_reading(module);
+  register_fetching(module);
   register_writing(module);
   register_images(module);
 }

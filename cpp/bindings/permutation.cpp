@@ -2,6 +2,7 @@
 
 #include "bindings/bindings.h"
 #include "index/hash.h"
+#include "index/mixing.h"
 
 namespace tfrio::bindings {
 namespace {
@@ -45,9 +46,30 @@ py::array hash_values(py::handle values, uint64_t salt) {
   return hashes;
 }
 
+// For each source, the positions of its draws and their numbers within it.
+py::list deal(const std::vector<uint64_t>& shares, const Int64Array& draws) {
+  std::vector<std::vector<Draw>> dealt;
+  {
+    const ReleaseGil released;
+    dealt = deal_draws(shares, draws.data(), draws.size());
+  }
+  py::list sources;
+  for (const std::vector<Draw>& own : dealt) {
+    Int64Array positions(own.size()), numbers(own.size());
+    int64_t *position = positions.mutable_data(), *number = numbers.mutable_data();
+    for (const Draw& draw : own) {
+      *position++ = draw.position;
+      *number++ = draw.number;
+    }
+    sources.append(py::make_tuple(positions, numbers));
+  }
+  return sources;
+}
+
 }  // namespace
 
 void register_permutation(py::module_& module) {
+  module.def("deal_draws", deal);
   module.def("hash_values", hash_values);
   py::class_<Permutation>(module, "Permutation")
       .def(py::init<int64_t, uint64_t>(), py::arg("size"), py::arg("key"))

@@ -286,3 +286,32 @@ def test_a_subclass_of_a_reader_may_have_indices_of_its_own(paths):
             self.indices = [1]
 
     assert Chosen(paths).indices == [1]
+
+
+def test_readers_of_one_kind_are_joined_into_one_that_gives_the_same_batches(paths, tmp_path):
+    with tfrio.ExampleWriter(tmp_path / "more.gz", FEATURES) as writer:
+        writer.write_batch(columns(np.arange(100, 130)))
+    first, second, third = (
+        tfrio.ExampleReader(some, FEATURES) for some in (paths[:2], paths[2:], tmp_path / "more.gz")
+    )
+    for parts in [third, first, second], [first[::-3], third[:0], second.take([5, 0]), first]:
+        native, general = map(tfrio.concatenate, (parts, [part.map(dict) for part in parts]))
+        assert native._whole is not None and general._whole is None
+        loaders = (tfrio.Loader(dataset, 9, shuffle=True) for dataset in (native, general))
+        for ours, theirs in zip(*loaders, strict=True):
+            assert ours["n"].tolist() == theirs["n"].tolist()
+            assert ours["ids"].to_list() == theirs["ids"].to_list()
+
+
+def test_a_joined_reader_names_the_damaged_file_and_notices_a_changed_one(paths):
+    def joined():
+        return tfrio.concatenate([tfrio.ExampleReader(path, FEATURES) for path in paths])
+
+    before = joined()
+    with open(paths[3], "r+b") as file:
+        os.pwrite(file.fileno(), b"\xff", 13)
+    with pytest.raises(tfrio.FileChangedError):
+        before.read([0, 70])
+    with pytest.raises(tfrio.CorruptRecordError) as caught:
+        joined().read([0, 65])
+    assert (caught.value.path, caught.value.record) == (str(paths[3]), 0)

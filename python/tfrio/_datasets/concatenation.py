@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _rows
-from .._arrays import splits_of
+from .._arrays import Int64s, splits_of
 from .._keys import digest
+from .._threads import Guarded
 from .dataset import Dataset, Keys
 from .part import as_indices, in_range
 from .placement import Placement, Runs
@@ -72,7 +74,21 @@ class Concatenation(Dataset):
     def __iter__(self) -> Iterator[Any]:
         return itertools.chain.from_iterable(self._parts)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_parts": self._parts, "_edges": self._edges}
+
+    @functools.cached_property
+    def _whole(self) -> Dataset | None:
+        return self._parts[0]._joined(self._parts)
+
+    def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
+        if self._whole is None:
+            return super()._read_ahead(batches, threads, prefetch)
+        return self._whole._read_ahead(batches, threads, prefetch)
+
     def read(self, indices: ArrayLike) -> Any:
+        if self._whole is not None:
+            return self._whole.read(indices)
         rows = in_range(as_indices(indices), len(self))
         batches, places = [], []
         for number, where in _rows.by_label(np.searchsorted(self._edges, rows, "right") - 1):

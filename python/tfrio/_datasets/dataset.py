@@ -181,6 +181,10 @@ class Dataset(ABC):
         """Whether each row of a batch is what `[i]` gives."""
         return True
 
+    def _joined(self, parts: list[Dataset]) -> Dataset | None:
+        """`parts`, of which this is the first, as one source that needs no batches joined."""
+        return None
+
     def _gives_samples(self) -> bool:
         """Whether `read` gives a list of a framework's own samples, yet to be collated."""
         return False
@@ -300,7 +304,7 @@ class _Selection(_View):
         return self._parent.read(self._part.rows(as_indices(indices)))
 
     def _row(self, index: int) -> Any:
-        return self._parent[int(self._part.rows(np.array([index]))[0])]
+        return self._parent[self._part.row(index)]
 
     def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
         return self._parent._read_ahead(map(self._part.at, batches), threads, prefetch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -47,6 +48,9 @@ class Part(ABC):
         """The parent's rows at places that are in range."""
 
     @abstractmethod
+    def _row_at(self, place: int) -> int: ...
+
+    @abstractmethod
     def digest(self) -> str:
         """Saved loader states hold this."""
 
@@ -57,6 +61,12 @@ class Part(ABC):
     def rows(self, places: Int64s) -> Int64s:
         """Raises `IndexError`. Negative places count from the end."""
         return self.at(in_range(places, len(self)))
+
+    def row(self, place: int) -> int:
+        """`rows` for one place, without the fixed costs of arrays."""
+        if not -(count := len(self)) <= place < count:
+            raise IndexError(f"record {place} is out of range: there are {count}")
+        return self._row_at(place % count)
 
     def all(self) -> Int64s:
         return self.at(np.arange(len(self)))
@@ -85,13 +95,14 @@ class Ranges(Part):
     def __init__(self, ranges: Iterable[range]) -> None:
         self.ranges = [part for part in ranges if part]
         self._splits = splits_of([len(part) for part in self.ranges])
+        self._firsts: list[int] = self._splits.tolist()
         self._starts = np.array([part.start for part in self.ranges], np.int64)
         self._steps = np.array(
             [part.step if len(part) > 1 else 1 for part in self.ranges], np.int64
         )
 
     def __len__(self) -> int:
-        return int(self._splits[-1])
+        return self._firsts[-1]
 
     def __repr__(self) -> str:
         return str(self.ranges)
@@ -100,6 +111,10 @@ class Ranges(Part):
         which = np.searchsorted(self._splits, places, "right") - 1 if len(self.ranges) != 1 else 0
         rows: Int64s = self._starts[which] + (places - self._splits[which]) * self._steps[which]
         return rows
+
+    def _row_at(self, place: int) -> int:
+        which = bisect.bisect_right(self._firsts, place) - 1
+        return self.ranges[which][place - self._firsts[which]]
 
     def digest(self) -> str:
         return "".join(f":{part.start}+{part.step}*{len(part)}" for part in self.ranges)
@@ -117,7 +132,7 @@ class Ranges(Part):
 
     def _ranges_at(self, places: range) -> list[range]:
         pieces = []
-        for first, part in zip(self._splits.tolist(), self.ranges, strict=False):
+        for first, part in zip(self._firsts, self.ranges, strict=False):
             if inside := _overlap(places, first, first + len(part)):
                 start, step = part[inside[0] - first], part.step * inside.step
                 pieces.append(range(start, start + step * len(inside), step))
@@ -148,6 +163,9 @@ class Listed(Part):
     def at(self, places: Int64s) -> Int64s:
         return self._rows.take(places).astype(np.int64, copy=False)
 
+    def _row_at(self, place: int) -> int:
+        return int(self._rows.item(place))
+
     def digest(self) -> str:
         return f":{crc32c(self._rows, 0):08x}"
 
@@ -162,6 +180,21 @@ class Listed(Part):
         counts = (np.searchsorted(known, sought, "right") - starts) * (sought == rows)
         hits = runs(starts, counts)
         return np.repeat(np.arange(len(rows)), counts), hits if places is None else places[hits]
+
+
+def joined(parts: list[Part], shifts: list[int]) -> Part:
+    """Parts one after another, with each one's rows moved up by its shift."""
+    pairs = list(zip(parts, shifts, strict=True))
+    if any(part.ranges is None for part in parts):
+        return Listed(np.concatenate([part.all() + shift for part, shift in pairs]))
+    ranges: list[range] = []
+    for part, shift in pairs:
+        for own in part.ranges or ():
+            start = own.start + shift
+            if ranges and (ranges[-1].stop, ranges[-1].step, own.step) == (start, 1, 1):
+                start = ranges.pop().start
+            ranges.append(range(start, own.stop + shift, own.step))
+    return Ranges(ranges)
 
 
 def _overlap(numbers: range, low: int, high: int) -> range:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Int64s, splits_of
+from .._core import deal_draws
 from .._datasets.concatenation import Concatenation, joinable
 from .._datasets.dataset import Dataset
 from .._keys import digest
@@ -97,26 +98,19 @@ class _MixedOrder(Order):
     def take(self, epoch: int, places: Int64s) -> Int64s:
         if (epoch + 1) * self._records >= 2**63:
             raise OverflowError(f"epoch {epoch} of this mix lies beyond 2**63 records")
-        return self._draw(epoch * self._records + places, 0, len(self._orders))
+        records = np.empty_like(places)
+        dealt = deal_draws(self._shares, epoch * self._records + places)
+        for source, (positions, draws) in enumerate(dealt):
+            if len(draws):
+                records[positions] = self._of_source(source, draws) + self._edges[source]
+        return records
 
-    def _draw(self, draws: Int64s, first: int, last: int) -> Int64s:
-        """The records of draws, which are numbered among those from sources `first:last`."""
-        records = np.empty_like(draws)
-        if not len(draws):
-            return records
-        if last - first == 1:
-            start, stop = self._edges[first : first + 2]
-            passes, places = np.divmod(draws, stop - start)
-            for number, where in by_label(passes):
-                records[where] = start + self._orders[first].take(number, places[where])
-            return records
-        # Of the first n draws, the left half of the sources gets n * share / total, rounded.
-        middle = (first + last) // 2
-        share, total = sum(self._shares[first:middle]), sum(self._shares[first:last])
-        periods, rest = np.divmod(draws, total)
-        in_period, excess = np.divmod(rest * share + total // 2, total)
-        went_left = periods * share + in_period
-        left = excess + share >= total
-        records[left] = self._draw(went_left[left], first, middle)
-        records[~left] = self._draw((draws - went_left)[~left], middle, last)
+    def _of_source(self, source: int, draws: Int64s) -> Int64s:
+        """Its records, pass after pass."""
+        order, count = self._orders[source], int(self._edges[source + 1] - self._edges[source])
+        if (number := int(draws.min()) // count) == int(draws.max()) // count:
+            return order.take(number, draws - number * count)
+        passes, records = np.divmod(draws, count)
+        for number, where in by_label(passes):
+            records[where] = order.take(number, records[where])
         return records

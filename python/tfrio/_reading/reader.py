@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import weakref
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import Any, Generic, TypeVar, overload
 
@@ -16,7 +16,7 @@ from .. import _core, _os
 from .._arrays import Int64s
 from .._datasets.choosing import Numbered
 from .._datasets.dataset import Dataset, row_number
-from .._datasets.part import Part, as_indices
+from .._datasets.part import Part, Ranges, as_indices, joined
 from .._datasets.placement import PartPlacement, Placement
 from .._errors import CorruptRecordError, LimitError, TruncatedFileError
 from .._faults import Loss, loss_of, warn
@@ -85,6 +85,7 @@ class Reader(Dataset, Generic[Item, Batch]):
 
     def _reset(self) -> None:
         self.errors = []
+        self._fetch: Callable[[int], Any] | None = None
         self._strict = self._files.options_with("raise")
         self._iterators: _Generators = weakref.WeakValueDictionary()
 
@@ -196,20 +197,31 @@ class Reader(Dataset, Generic[Item, Batch]):
     @overload
     def __getitem__(self: R, index: slice | list[int] | NDArray[Any]) -> R: ...
     def __getitem__(self, index: Any) -> Any:
-        return self._row(index) if type(index) is int else super().__getitem__(index)
+        if self._fetch is not None and type(index) is int and -(2**63) <= index < 2**63:
+            found = self._fetch(index if self._part is None else self._part.row(index))
+            if found is not None:
+                return found
+        return super().__getitem__(index)
 
     def _row(self, index: int) -> Item:
         try:
-            return next(iter(self._items(self._one(index))))[0]
+            if self._fetch is None:
+                self._fetch = self._fetcher()
+            found: Item | None = self._fetch(self._record(index)) if self._fetch else None
+            return next(iter(self._items(self._one(index))))[0] if found is None else found
         except _core.Fault as fault:
             raise self._error(fault) from None
+
+    def _fetcher(self) -> Callable[[int], Any] | None:
+        """What `Shards.fetcher` gives, if its records need no more work."""
+        return None
 
     def _one(self, index: int) -> _core.Job:
         return job_of(self._shards.select(self._record(index)), None, self._strict)
 
     def _record(self, index: int) -> int:
         index = row_number(index)
-        return index if self._part is None else int(self._part.rows(np.array([index]))[0])
+        return index if self._part is None else self._part.row(index)
 
     def read(self, indices: ArrayLike) -> Batch:
         """One batch, in the order given. Repeats and negative indices are allowed.
@@ -241,7 +253,7 @@ class Reader(Dataset, Generic[Item, Batch]):
 
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""
-        self._open_shards = None
+        self._open_shards = self._fetch = None
         for iterator in filter(None, [reference() for reference in self._iterators.valuerefs()]):
             iterator.close()
 
@@ -266,7 +278,7 @@ class Reader(Dataset, Generic[Item, Batch]):
     def _copy(self: R) -> R:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
-        twin._iterators = weakref.WeakValueDictionary()
+        twin._iterators, twin._fetch = weakref.WeakValueDictionary(), None
         return twin
 
     def _view(self: R, part: Part) -> R:
@@ -321,6 +333,27 @@ class Reader(Dataset, Generic[Item, Batch]):
     def _expect_random_access(self) -> None:
         if self._part is None:
             self._shards.counts(download=False, keep=True)
+
+    def _joined(self, parts: list[Dataset]) -> Dataset | None:
+        readers = [part for part in parts if isinstance(part, Reader) and self._reads_like(part)]
+        settings = self._files.settings
+        # Each reader has its own list of losses, and its own index paths.
+        if len(readers) < len(parts) or settings.on_error != "raise" or settings.index_paths:
+            return None
+        distinct = list(dict.fromkeys(reader._shards for reader in readers))
+        totals = [sum(shards.counts()) for shards in distinct]
+        starts = dict(zip(distinct, itertools.accumulate(totals, initial=0), strict=False))
+        twin = self._copy()
+        twin._open_shards = Shards.joined(distinct)
+        twin._files = twin._open_shards.files
+        own = [Ranges([range(r._count())]) if r._part is None else r._part for r in readers]
+        twin._part = joined(own, [starts[reader._shards] for reader in readers])
+        return twin
+
+    def _reads_like(self, other: Reader[Any, Any]) -> bool:
+        """Whether this reader would make the same batches of the other's files."""
+        kinds = [(type(r), type(r).read.__module__, r._files.settings) for r in (self, other)]
+        return kinds[0] == kinds[1] and kinds[0][1] == __name__  # A subclass may read otherwise.
 
     def _handy_batch_size(self) -> int:
         return batch_size_for(self._files)

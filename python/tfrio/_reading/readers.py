@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,6 +75,9 @@ class RecordReader(Reader[bytes, list[bytes]]):
 
     def _batch(self, job: _core.Job) -> list[bytes]:
         return job.payloads(False)
+
+    def _fetcher(self) -> Callable[[int], Any]:
+        return self._shards.fetcher(None, False)
 
     def _spec_by_key(self) -> Mapping[str, Any]:
         return {"the raw payload": "read"}
@@ -185,6 +188,15 @@ class ExampleReader(Reader[Example, Example]):
         plan = self._plan()
         batch = job.take_batch(plan.core)
         return self._finished(job, batch, None) if plan.finishes else batch
+
+    def _fetcher(self) -> Callable[[int], Any] | None:
+        plan = self._plan()
+        return None if plan.finishes else self._shards.fetcher(plan.core, self._views)
+
+    def _reads_like(self, other: Any) -> bool:
+        if not super()._reads_like(other) or isinstance(self._features, list):
+            return False  # The kinds of a list's keys come from each reader's own files.
+        return bool((self._features, self._memoryviews) == (other._features, other._memoryviews))
 
     def _is_slow(self) -> bool:
         return self._plan().is_slow

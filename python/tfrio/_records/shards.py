@@ -47,6 +47,7 @@ class Shards:
         self._counts = counts
         self._identities = dict(identities or {})
         self._offsets: dict[int, _core.Offsets] = {}
+        self._inherited: dict[int, _core.Offsets] = {}  # Of files that are not open here yet.
         self._attached: set[int] = set()  # The catalog has their bytes.
         self._copied: set[int] = set()  # They are read through the cache.
         self._copies = HeldCopies(files)
@@ -56,6 +57,19 @@ class Shards:
         self._opened: dict[int, _core.LocalFile] = {}  # Indexed, and not attached yet.
         self._catalog: _core.Catalog | None = None
         self._locks: dict[object, threading.RLock] = {}
+
+    @classmethod
+    def joined(cls, parts: list[Shards]) -> Shards:
+        """The files of all `parts`, which have the same settings. None is indexed again."""
+        sources = [source for part in parts for source in part.files.sources]
+        counts = [count for part in parts for count in part.counts()]
+        whole, first = cls(Files(sources, parts[0].files.settings), counts), 0
+        for part in parts:
+            with part._lock():
+                whole._identities |= {first + n: known for n, known in part._identities.items()}
+                whole._inherited |= {first + n: known for n, known in part._offsets.items()}
+            first += len(part.files.sources)
+        return whole
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With these, a worker notices data that has changed since its parent numbered it.
@@ -126,6 +140,13 @@ class Shards:
         if by_range:
             self._fetch(selection)
         return selection
+
+    def fetcher(self, plan: _core.Plan | None, may_view: bool) -> Callable[[int], Any]:
+        """Reads one record in one call. It gives `None` for one that needs `select` and a job."""
+        catalog = self._catalog or self._make_catalog()
+        if self._releases_copies:  # That goes by the picks that `select` sees.
+            return lambda record: None
+        return _core.Fetcher(catalog, plan, self.files.options, may_view).fetch
 
     @property
     def is_settled(self) -> bool:
@@ -265,7 +286,10 @@ class Shards:
         source.check_unchanged()
         if source.local_path is not None and self.files.is_plain(source):
             self._opened[number] = self.files.open_local(source, source.local_path)
-        return saved_offsets(self.files, number, self._opened.get(number))
+        file, inherited = self._opened.get(number), self._inherited.get(number)
+        if inherited is None or (file and (file.size, file.fingerprint) != inherited.identity):
+            return saved_offsets(self.files, number, file)
+        return inherited
 
     def _scan(self, number: int, kept: list[int] | None) -> _core.Offsets:
         """Index a file. Given `kept`, the sizes cached so far, cache it too if there is room."""
