@@ -24,6 +24,7 @@ from .._features.advice import explained
 from .._records.jobs import Jobs, default_prefetch, job_of, sound
 from .._records.placement import FilePlacement, counted_jobs
 from .._records.sampling import batch_size_for
+from .._records.saved import named_directory
 from .._records.selections import selection_jobs
 from .._records.shards import Shards
 from .._records.streaming import jobs_in_order
@@ -336,9 +337,10 @@ class Reader(Dataset, Generic[Item, Batch]):
 
     def _joined(self, parts: list[Dataset]) -> Dataset | None:
         readers = [part for part in parts if isinstance(part, Reader) and self._reads_like(part)]
-        settings = self._files.settings
-        # Each reader has its own list of losses, and its own index paths.
-        if len(readers) < len(parts) or settings.on_error != "raise" or settings.index_paths:
+        # Each reader has its own list of losses, and index paths go by a file's place.
+        if len(readers) < len(parts) or self._files.settings.on_error != "raise":
+            return None
+        if self._files.settings.index_paths is not None and not named_directory(self._files):
             return None
         distinct = list(dict.fromkeys(reader._shards for reader in readers))
         totals = [sum(shards.counts()) for shards in distinct]

@@ -61,6 +61,8 @@ class Shards:
     @classmethod
     def joined(cls, parts: list[Shards]) -> Shards:
         """The files of all `parts`, which have the same settings. None is indexed again."""
+        if len(parts) == 1:
+            return parts[0]
         sources = [source for part in parts for source in part.files.sources]
         counts = [count for part in parts for count in part.counts()]
         whole, first = cls(Files(sources, parts[0].files.settings), counts), 0
