@@ -15,7 +15,8 @@ from typing import Any
 from harness import Amount, Contender, Row, Timed
 from worker import ContenderError, Worker
 
-FEW_PASSES = 3
+# The fewest passes, however slow they are, and the most for a side figure.
+SUBJECT_PASSES, FEW_PASSES = 5, 3
 # A peer that another beats by this factor cannot set the ratio, so it is timed no further.
 OUTPACED = 2
 
@@ -108,16 +109,16 @@ class _Race:
             for contender in timed:
                 # One that has fewer passes takes them at even intervals.
                 done = len(self.samples[contender])
-                if not done or done * passes <= turn * self._share(contender, passes, seconds):
+                if not done or done * passes <= turn * self._share(contender, seconds):
                     pair = [c for c in (contender, self._twins.get(contender)) if c in self.samples]
                     for each in reversed(pair) if done % 2 else pair:
                         self._time(each)
 
-    def _share(self, contender: Contender, passes: int, seconds: float) -> float:
+    def _share(self, contender: Contender, seconds: float) -> float:
         """How many passes it is to have, to judge by those so far."""
         row, fitting = self._row, seconds / self._took[contender]
         if contender is row.subject:
-            return passes
+            return max(fitting, SUBJECT_PASSES)
         if contender in row.peers and self._is_outpaced(contender):
             return 1
         if contender in row.peers or contender in self._twins:

@@ -81,7 +81,7 @@ def test_the_report_leaves_no_old_figure_and_makes_a_place_for_a_new_suite(bench
 
 
 def test_a_slow_peer_has_fewer_passes_and_an_outpaced_one_a_single_pass(bench, tmp_path):
-    assert bench("run.py", "given.rate", "--passes=5", "--seconds=0").returncode == 0
+    assert bench("run.py", "given.rate", "--seconds=0").returncode == 0
     (rate,) = json.loads((tmp_path / "results.json").read_text())["rows"].values()
     passes = {side["name"]: len(side["samples"]) for side in [rate["subject"], *rate["peers"]]}
     assert passes == {"tfrio": 5, "quick": 3, "slow": 1}
