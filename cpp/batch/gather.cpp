@@ -92,6 +92,16 @@ void request_if_cold(const Selection& selection, const Records& records) {
 
 }  // namespace
 
+Extent Selection::frame(size_t position) const {
+  const Extent whole = shards[picks[position].shard].offsets->frame(picks[position].record);
+  if (parts.empty()) return whole;
+  const Extent part = parts[position];
+  if (part.offset + part.size > whole.size - kFrameOverhead) {
+    throw Fault(Cause::stale, "the list table has a piece outside its record; build it again");
+  }
+  return {whole.offset + part.offset, part.size + kFrameOverhead};
+}
+
 Records Selection::gather(const ReadOptions& options) const {
   Records out;
   out.headers_checked = false;
@@ -117,7 +127,7 @@ Records Selection::gather(const ReadOptions& options) const {
     const Shard& shard = shards[pick.shard];
     Extent frame;
     try {
-      frame = shard.offsets->frame(pick.record);
+      frame = this->frame(position);
     } catch (Fault& fault) {
       throw fault.at(shard.number, pick.record);
     }

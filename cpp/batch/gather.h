@@ -22,7 +22,12 @@ struct Selection {
   std::vector<Pick> picks;
   std::vector<Shard> shards;
   std::unordered_map<size_t, Block> fetched;  // by position: frames of shards that have no file
+  // If not empty, by position: the only part of the payload that is wanted. It is gathered as if it
+  // were a record, whose header and footer are the bytes around it.
+  std::vector<Extent> parts;
 
+  // What must be read for a pick. Call it under a `MappedRead` of the shard's offsets.
+  Extent frame(size_t position) const;
   // Finds the frames; neither their headers nor their payloads are checked yet.
   Records gather(const ReadOptions& options) const;
 };

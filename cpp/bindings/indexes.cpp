@@ -1,5 +1,6 @@
-#include "batch/gather.h"
-#include "bindings/bindings.h"
+#include "batch/ranges.h"
+#include "bindings/lent.h"
+#include "bindings/results.h"
 #include "index/keys.h"
 
 namespace tfrio::bindings {
@@ -119,17 +120,120 @@ void register_keys(py::module_& module) {
       });
 }
 
+Lists lists_from(py::handle image) { return Lists(table_from(kListsMagic, image)); }
+
+void register_lists(py::module_& module) {
+  py::class_<Lists, std::shared_ptr<Lists>>(module, "Lists")
+      .def_static(
+          "open",
+          [](const std::string& path, bool map) {
+            return Lists(Table::open(kListsMagic, path, map));
+          },
+          Release())
+      .def_static("from_image", lists_from)
+      .def(py::pickle([](const Lists& self) { return py::make_tuple(image_of(self.table())); },
+                      [](const py::tuple& state) { return lists_from(state[0]); }))
+      .def_property_readonly("identity",
+                             [](const Lists& self) { return identity_of(self.table()); })
+      .def_property_readonly("tag", [](const Lists& self) { return self.table().tag(); })
+      .def(
+          "check", [](const Lists& self) { self.table().check_all_blocks(); }, Release())
+      .def("image", [](const Lists& self) { return image_of(self.table()); });
+
+  py::class_<ListsBuilder>(module, "ListsBuilder")
+      .def(py::init<std::string>())
+      .def(
+          "add",
+          [](ListsBuilder& self, const Job& job) {
+            const MappedRead reading(job.records.files);
+            for (const Record& record : job.records) try {
+                self.add(record.payload, record.number);
+              } catch (Fault& fault) {
+                check_unchanged(job.records.files);
+                throw record.locate(fault);
+              }
+            check_unchanged(job.records.files);
+          },
+          Release())
+      .def(
+          "finish",
+          [](ListsBuilder& self, uint64_t records, Pair identity) {
+            return self.finish(records, {identity.first, identity.second});
+          },
+          Release());
+}
+
+using GivenLists = std::vector<std::shared_ptr<Lists>>;
+
+// `ranges` has a start and a stop for each pick.
+const Range* checked_ranges(const Selection& selection, const GivenLists& tables,
+                            const Int64Array& ranges) {
+  if (tables.size() != selection.shards.size() ||
+      std::count(tables.begin(), tables.end(), nullptr) ||
+      static_cast<size_t>(ranges.size()) != 2 * selection.picks.size()) {
+    throw py::value_error("each file needs a table, and each row a start and a stop");
+  }
+  return reinterpret_cast<const Range*>(ranges.data());
+}
+
+void register_ranges(py::module_& module) {
+  py::class_<RangeReader>(module, "RangeReader")
+      .def_static("of", [](const StyledPlan& plan) { return RangeReader::of(plan.plan); })
+      .def_static("of_whole_lists",
+                  [](const StyledPlan& plan) { return RangeReader::of_whole_lists(plan.plan); })
+      .def_property_readonly("key", &RangeReader::key)
+      .def("lengths",
+           [](const RangeReader& self, const Lists& lists, const Int64Array& records) {
+             Int64Array lengths(records.size());
+             int64_t* const out = lengths.mutable_data();
+             const ReleaseGil released;
+             self.lengths(lists, records.data(), records.size(), out);
+             return lengths;
+           })
+      .def("narrow",
+           [](const RangeReader& self, Selection& selection, const GivenLists& tables,
+              const Int64Array& ranges) {
+             self.narrow(selection, {tables.begin(), tables.end()},
+                         checked_ranges(selection, tables, ranges));
+           })
+      .def("read", [](const RangeReader& self, Selection& selection, const GivenLists& tables,
+                      const Int64Array& ranges, const ReadOptions& options) {
+        const Range* const first = checked_ranges(selection, tables, ranges);
+        Borrower<Job> job(new Job);
+        {
+          const ReleaseGil released;
+          self.read(*job, selection, {tables.begin(), tables.end()}, first, options);
+        }
+        return job;
+      });
+}
+
 void register_catalog(py::module_& module) {
   py::class_<Selection>(module, "Selection")
       .def("unread",
            [](const Selection& self) {
-             std::vector<std::tuple<size_t, uint64_t, uint64_t>> wanted;
+             std::vector<std::tuple<size_t, uint64_t, uint64_t, uint64_t>> wanted;
              for (size_t position = 0; position < self.picks.size(); ++position) {
                const Shard& shard = self.shards[self.picks[position].shard];
-               if (!shard.file)
-                 wanted.emplace_back(position, shard.number, self.picks[position].record);
+               if (shard.file) continue;
+               const auto index = shard.offsets->table().files();
+               const MappedRead reading(index);
+               try {
+                 const Extent frame = self.frame(position);
+                 wanted.emplace_back(position, shard.number, frame.offset, frame.size);
+               } catch (Fault& fault) {
+                 throw fault.at(shard.number, self.picks[position].record);
+               }
              }
              return wanted;
+           })
+      .def("absent",
+           [](const Selection& self) {
+             std::map<uint64_t, size_t> picks;
+             for (const Selection::Pick& pick : self.picks) {
+               if (!self.shards[pick.shard].file) ++picks[self.shards[pick.shard].number];
+             }
+             return picks;
            })
       .def("files",
            [](const Selection& self) {
@@ -157,6 +261,8 @@ void register_catalog(py::module_& module) {
 void register_indexes(py::module_& module) {
   register_offsets(module);
   register_keys(module);
+  register_lists(module);
+  register_ranges(module);
   register_catalog(module);
 }
 

@@ -1,8 +1,8 @@
-// The container of both saved tables (docs/formats.md): integers of one width, which can be
+// The container of every saved table (docs/formats.md): integers of one width, which can be
 // mapped, and are checked a block at a time as they are used. All numbers are little-endian.
 //
-//   0   magic: "TFRIOIDX" or "TFRIOKEY"     32  u32 fingerprint of the data file
-//   8   u32 version                         36  u32 tag: for keys, the CRC-32C of the key's name
+//   0   magic, such as "TFRIOIDX"           32  u32 fingerprint of the data file
+//   8   u32 version                         36  u32 tag: the CRC-32C of a key's name, or zero
 //   12  u32 width of an entry, 4 to 8       40  u32 zero
 //   16  u64 number of entries               44  u32 CRC-32C of bytes 0 to 43
 //   24  u64 size of the data file           48  the entries

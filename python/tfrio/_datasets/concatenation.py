@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,6 +104,33 @@ class Concatenation(Dataset):
         (row,) = in_range(np.array([index]), len(self))
         number = np.searchsorted(self._edges, row, "right") - 1
         return self._parts[number][int(row - self._edges[number])]
+
+    def _prepare_lists(self, keys: Sequence[str]) -> None:
+        for part in self._parts:
+            part._prepare_lists(keys)
+
+    def _lengths(self, key: str) -> Int64s:
+        return np.concatenate([part._lengths(key) for part in self._parts])
+
+    def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Any:
+        return self._column(lambda part, *own: part._read_ranges(key, *own), rows, starts, stops)
+
+    def _read_key(self, key: str, rows: Int64s) -> Any:
+        padding = self._paddings().get(key)
+        return self._column(lambda part, own: part._read_key(key, own), rows, padding=padding)
+
+    def _column(self, read: Any, rows: Int64s, *beside: Int64s, padding: Any = None) -> Any:
+        """Joins what `read` gives for each part, its own rows, and what stands `beside` those."""
+        rows = in_range(rows, len(self))
+        groups = list(_rows.by_label(np.searchsorted(self._edges, rows, "right") - 1))
+        each = [
+            read(self._parts[n], rows[at] - self._edges[n], *(other[at] for other in beside))
+            for n, at in groups or [(0, rows)]
+        ]
+        if len(each) == 1:
+            return each[0]
+        order = np.argsort(np.concatenate([at for _, at in groups]))
+        return _rows.take(_rows.join(each, padding), order)
 
     def _placement(self) -> Placement:
         return _JoinedPlacement(self._parts)

@@ -189,6 +189,9 @@ class Dataset(ABC):
         """Whether `read` gives a list of a framework's own samples, yet to be collated."""
         return False
 
+    def _prepare_lists(self, keys: Sequence[str]) -> None:  # noqa: B027
+        """Comes before `_lengths` of several keys, so that one pass may serve them all."""
+
     def _lengths(self, key: str) -> Int64s:
         """How many values each row has under `key`; -1 for a row that was skipped."""
         lengths = np.full(self._count(), -1, np.int64)
@@ -199,10 +202,14 @@ class Dataset(ABC):
 
     def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:
         """Values `start:stop` of `key`, for each of those rows. None may be skipped."""
-        lists = _rows.as_ragged(_rows.column_at(self._with_keys([key]).read(rows), key))
-        if len(lists) != len(rows):
+        return _rows.ranges_of(_rows.as_ragged(Dataset._read_key(self, key, rows)), starts, stops)
+
+    def _read_key(self, key: str, rows: Int64s) -> Any:
+        """The column that `read(rows)` has under `key`. No row may be skipped."""
+        column = _rows.column_at(self._with_keys([key]).read(rows), key)
+        if _rows.row_count(column) != len(rows):
             raise TFRecordError("a row is damaged, and was skipped", key=key)
-        return _rows.ranges_of(lists, starts, stops)
+        return column
 
     # These serve the methods above.
 
@@ -323,6 +330,18 @@ class _Selection(_View):
 
     def _paddings(self) -> Mapping[Any, Any]:
         return self._parent._paddings()
+
+    def _prepare_lists(self, keys: Sequence[str]) -> None:
+        self._parent._prepare_lists(keys)
+
+    def _lengths(self, key: str) -> Int64s:
+        return self._parent._lengths(key)[self._part.all()]
+
+    def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:
+        return self._parent._read_ranges(key, self._part.rows(rows), starts, stops)
+
+    def _read_key(self, key: str, rows: Int64s) -> Any:
+        return self._parent._read_key(key, self._part.rows(rows))
 
 
 class _Mapped(_View):

@@ -15,11 +15,12 @@ from .._datasets.dataset import Dataset, Keys
 from .._features import specs
 from .._features.forms import BadRow, Budget
 from .._features.plan import Plan
+from .._records import lists
 from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
 from .._storage.files import Files, Settings
 from .._storage.sources import Options
-from .reader import Reader
+from .reader import Reader, T
 
 if TYPE_CHECKING:
     from .._records.keys import Finder
@@ -158,6 +159,7 @@ class ExampleReader(Reader[Example, Example]):
         super()._reset()
         self._compiled: Plan | None = None
         self._finders: dict[str, Finder] = {}
+        self._lists: dict[str, lists.KeyLists] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         own = ("_features", "_views", "_memoryviews")
@@ -236,11 +238,53 @@ class ExampleReader(Reader[Example, Example]):
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""
         super().close()
-        self._finders = {}
+        self._finders, self._lists = {}, {}
+
+    def _lists_of(self, key: str) -> lists.KeyLists:
+        shards = self._shards
+        if key not in self._lists:
+            alone: Any = self._with_keys([key])
+            if key not in (features := alone._plan().features):
+                raise KeyError(f"{key!r} is a group of keys: {', '.join(features)}")
+            self._lists[key] = lists.KeyLists(shards, key, features[key], self._memoryviews)
+        return self._lists[key]
+
+    def _prepare_lists(self, keys: Iterable[str]) -> None:
+        stored = {self._lists_of(key).stored_key for key in keys} - {None}
+        files = [number for number, _, _ in lists.by_file(self._shards, self._records())]
+        self._explaining(lists.prepare, self._shards, stored, files, self._note)
+
+    def _lengths(self, key: str) -> Int64s:
+        if not (own := self._lists_of(key)).has_ranges:
+            return super()._lengths(key)
+        return self._explaining(own.lengths, self._records(), self._note)
+
+    def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Any:
+        if not (own := self._lists_of(key)).has_ranges:
+            return super()._read_ranges(key, rows, starts, stops)
+        return self._explaining(own.ranges, self._records(rows), starts, stops, self._note)
+
+    def _read_key(self, key: str, rows: Int64s) -> Any:
+        if (own := self._lists_of(key)).stored_key is None:
+            return super()._read_key(key, rows)
+        return self._explaining(own.column, self._records(rows), self._note)
+
+    def _records(self, rows: Int64s | None = None) -> Int64s | None:
+        """The files' numbers for those rows. `None` stands for all, of either."""
+        if self._part is None:
+            return rows
+        return self._part.all() if rows is None else self._part.rows(rows)
+
+    def _explaining(self, call: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return call(*arguments)
+        except _core.Fault as fault:
+            raise self._error(fault) from None
 
     def _with_copies(self) -> ExampleReader:
         twin = self._copy()
         twin._views, twin._memoryviews, twin._compiled = False, False, None
+        twin._lists = {}
         return twin
 
     def _with_keys(self, keys: Keys) -> Dataset:

@@ -16,9 +16,9 @@ from .._storage.sources import Options, Source, local_name
 from .._storage.urls import inside, public
 from .._threads import ReadAhead
 from .index import blaming, check_format, identity_of, scan_offsets
-from .keys import scan_keys
 from .sampling import sampled_spec
-from .saved import FOLDER, SUFFIXES, base_name, checked_keys, checked_offsets, keys_name, locate
+from .saved import FOLDER, SUFFIXES, base_name, checked_offsets, locate
+from .tables import Table, build_tables
 
 
 class IndexResult(NamedTuple):
@@ -32,7 +32,9 @@ class IndexResult(NamedTuple):
 def write_indexes(
     paths: Any,
     *,
-    key: str | None = None,
+    key: str | Iterable[str] | None = None,
+    lists: str | Iterable[str] | None = None,
+    force: bool = False,
     directory: str | os.PathLike[str] | None = None,
     format: str = "binary",
     threads: int | None = None,
@@ -62,11 +64,12 @@ def write_indexes(
         else local_name(directory)
     )
     check_names(files.sources, folder)
-    if key is not None:
-        sampled_spec(files, [key])  # Refuses a key that is not there.
+    tables = [*_tables("key", key), *_tables("list", lists)]
+    if tables:
+        sampled_spec(files, [table.key for table in tables])  # Refuses a key that is not there.
 
     def index(source: Source) -> IndexResult:
-        return _Job(files, source, folder).run(format, key)
+        return _Job(files, source, folder, force).run(format, tables)
 
     pending = ReadAhead(files.sources, index, threads=files.threads, depth=16 * files.threads)
     with closing(pending):
@@ -86,6 +89,10 @@ def reported(
     return results
 
 
+def _tables(kind: str, keys: str | Iterable[str] | None) -> list[Table]:
+    return [Table(kind, key) for key in ([keys] if isinstance(keys, str) else keys or ())]
+
+
 def check_names(sources: list[Source], folder: object) -> None:
     """Each file needs a place of its own for its index."""
     owners: dict[str, Source] = {}
@@ -98,19 +105,21 @@ def check_names(sources: list[Source], folder: object) -> None:
 
 
 class _Job:
-    def __init__(self, files: Files, source: Source, directory: str | None) -> None:
+    def __init__(self, files: Files, source: Source, directory: str | None, force: bool) -> None:
         self._files, self._source, self._directory = files, source, directory
-        self._wrote = False
+        self._wrote = force
 
-    def run(self, format: str, key: str | None) -> IndexResult:
+    def run(self, format: str, tables: list[Table]) -> IndexResult:
         source, name = self._source, base_name(self._source) + SUFFIXES[format]
         folder = self._directory or os.path.join(os.path.dirname(source.name), FOLDER)
         shown = public(inside(folder, name)) if is_url(folder) else os.path.join(folder, name)
         try:
             identity = identity_of(source)
             offsets = self._offsets(name, format, identity)
-            if key is not None:
-                self._keys(key, identity)
+            if stale := [table for table in tables if not self._is_fresh(table, identity)]:
+                built = blaming(source, build_tables, self._files.only(source), stale, len(offsets))
+                for table in stale:
+                    self._save(base_name(source) + table.suffix, built[table].image())
         except (TFRecordError, OSError) as error:
             return IndexResult(source.name, shown, None, "failed", error)
         return IndexResult(source.name, shown, len(offsets), "written" if self._wrote else "fresh")
@@ -119,7 +128,11 @@ class _Job:
         files, source = self._files, self._source
         # Nothing ties a text index to a compressed file, short of inflating that.
         checkable = format == "binary" or files.compression(source) == "none"
-        if checkable and (saved := locate(files, source, name, self._directory)):
+        if (
+            checkable
+            and not self._wrote
+            and (saved := locate(files, source, SUFFIXES[format], self._directory))
+        ):
             try:
                 offsets = checked_offsets(files, source, saved, identity)
                 blaming(saved, offsets.check)
@@ -130,16 +143,17 @@ class _Job:
         self._save(name, offsets.image() if format == "binary" else offsets.text())
         return offsets
 
-    def _keys(self, key: str, identity: tuple[int, int]) -> None:
-        name = keys_name(self._source, key)
+    def _is_fresh(self, table: Table, identity: tuple[int, int]) -> bool:
         # A file that needed a new index has changed, whatever its sampled bytes say.
-        saved = None if self._wrote else locate(self._files, self._source, name, self._directory)
+        if self._wrote or not (
+            saved := locate(self._files, self._source, table.suffix, self._directory)
+        ):
+            return False
         try:
-            if saved:
-                return blaming(saved, checked_keys(self._files, saved, key, identity).check)
+            blaming(saved, table.load(self._files, saved, identity).check)
         except StaleIndexError:
-            pass
-        self._save(name, scan_keys(self._files, self._source, key).image())
+            return False
+        return True
 
     def _save(self, name: str, data: Any) -> None:
         if self._directory is None:
@@ -154,7 +168,7 @@ def index_state(source: Source) -> str:
     """`"fresh"`, `"stale"` or `"none"`, for the index beside a file."""
     files, state = Files([source], Settings()), "none"
     for suffix in SUFFIXES.values():
-        if saved := locate(files, source, base_name(source) + suffix, None):
+        if saved := locate(files, source, suffix, None):
             try:
                 checked_offsets(files, source, saved, identity_of(source))
                 return "fresh"

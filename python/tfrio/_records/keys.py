@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import struct
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,27 +12,14 @@ import numpy as np
 from .. import _core
 from .._errors import StaleIndexError
 from .._features.plan import AsStored, Plan
-from .._storage.files import Files
 from .._storage.sources import Source
-from .index import identity_of
+from .index import blaming
 from .jobs import job_of
-from .saved import checked_keys, keys_name, locate, named_directory
 from .shards import Shards
-from .streaming import read_jobs
+from .tables import Table, build_tables
 
 _ARRAYS = np.ndarray, np.generic
 _STRINGS = str, bytes, bytearray, memoryview
-
-
-def scan_keys(files: Files, source: Source, key: str) -> _core.Keys:
-    identity = identity_of(source)
-    plan = Plan({key: AsStored()}, packed=True).core
-    builder, first = _core.KeysBuilder(), 0
-    for job in read_jobs(files.only(source, on_error="raise"), plan, threads=1):
-        column = job.take_batch(plan)[key]
-        builder.add(column.values, column.row_splits, first)
-        first += len(job)
-    return builder.finish(identity, key)
 
 
 def _stored_forms(value: Any) -> tuple[Any, list[bytes]]:
@@ -64,22 +50,18 @@ class Finder:
         self._plan = Plan({key: AsStored()}).core
         self._search, first = _core.KeySearch(), 0
         for source, count in zip(shards.files.sources, shards.counts(), strict=True):
-            self._search.add(self._table(source), first)
+            self._search.add(self._table(source, count), first)
             first += count
         self._options = shards.files.options_with("raise")
 
-    def _table(self, source: Source) -> _core.Keys:
-        files = self._shards.files
-        directory = named_directory(files)
-        if saved := locate(files, source, keys_name(source, self._key), directory):
-            try:
-                return checked_keys(files, saved, self._key, identity_of(source))
-            except StaleIndexError as error:
-                if directory is not None:
-                    raise
-                warnings.warn(f"passing over a stale index: {error}", stacklevel=2)
+    def _table(self, source: Source, records: int) -> Any:
+        table, files = Table("key", self._key), self._shards.files
+        if saved := table.saved(files, source):
+            return saved
         self._check_key()
-        return scan_keys(files, source, self._key)
+        return blaming(
+            source, build_tables, files.only(source, on_error="raise"), [table], records
+        )[table]
 
     def find(self, value: Any) -> list[int]:
         """The records that hold `value`, in ascending order. Raises `_core.Fault`."""

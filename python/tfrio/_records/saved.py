@@ -1,4 +1,4 @@
-"""Where saved indexes and key tables are, and whether they still fit their files."""
+"""Where saved indexes and tables are, and whether they still fit their files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from .._storage.urls import inside, public
 from .index import (
     FRAME_OVERHEAD,
     NO_IDENTITY,
-    blaming,
     content_size,
     identity_of,
     load_offsets,
@@ -27,7 +26,7 @@ from .index import (
 
 FOLDER = ".tfrio"
 SUFFIXES = {"binary": ".index", "text": ".idx"}
-_SAVED_NAME = re.compile(r"(?P<data>.*)\.(?:index|idx|\w*-[0-9a-f]{8}\.keys)", re.DOTALL)
+_SAVED_NAME = re.compile(r"(?P<data>.*)\.(?:index|idx|\w*-[0-9a-f]{8}\.(?:keys|lists))", re.DOTALL)
 _SPOT_CHECKS = 8
 
 
@@ -35,14 +34,8 @@ def base_name(source: Source) -> str:
     return source.name.rpartition("/")[2]
 
 
-def keys_name(source: Source, key: str) -> str:
-    """The table knows its key by checksum, so two keys that get one name are still told apart."""
-    readable = "".join(c if c.isascii() and c.isalnum() else "_" for c in key)[:40]
-    return f"{base_name(source)}.{readable}-{_core.crc32c(key.encode(), 0):08x}.keys"
-
-
 def saved_for(names: Iterable[str], saved: Iterable[str]) -> list[str]:
-    """Those of the `saved` indexes and key tables that belong to the data files of these names."""
+    """Those of the `saved` indexes and tables that belong to the data files of these names."""
     wanted = set(names)
     matches = filter(None, map(_SAVED_NAME.fullmatch, saved))
     return [match[0] for match in matches if match["data"] in wanted]
@@ -66,10 +59,14 @@ def named_directory(files: Files) -> str | None:
     return local_name(named) if os.path.isdir(local_name(named)) else None
 
 
-def locate(files: Files, source: Source, name: str, directory: str | None) -> Source | None:
-    """The file called `name` in `directory`, or else in the folder beside `source`."""
+def locate(files: Files, source: Source, suffix: str, directory: str | None) -> Source | None:
+    """What was saved for `source` with that `suffix`: in `directory`, or else beside it."""
     if directory is None:
-        return source.sibling(f"{FOLDER}/{name}")
+        return source.sibling(f"{FOLDER}/{base_name(source)}{suffix}")
+    return _file_in(files, directory, base_name(source) + suffix)
+
+
+def _file_in(files: Files, directory: str, name: str) -> Source | None:
     if is_url(directory):
         return files.server_of(directory).optional(inside(directory, name), may_list=True)
     try:
@@ -84,7 +81,7 @@ def _named_index(files: Files, number: int) -> Source:
         name = base_name(source)
         for stem in name, os.path.splitext(name)[0]:
             for suffix in (*SUFFIXES.values(), ".tfindex"):
-                if index := locate(files, source, stem + suffix, directory):
+                if index := _file_in(files, directory, stem + suffix):
                     return index
         shown = public(directory) if is_url(directory) else directory
         raise FileNotFoundError(errno.ENOENT, f"there is no index of {source.name} in", shown)
@@ -146,21 +143,9 @@ def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _c
     if files.settings.index_paths is not None:
         return checked(_named_index(files, number))
     for suffix in SUFFIXES.values():
-        if index := locate(files, source, base_name(source) + suffix, None):
+        if index := locate(files, source, suffix, None):
             try:
                 return checked(index)
             except (StaleIndexError, PermissionError) as error:
                 warnings.warn(f"passing over a stale or unreadable index: {error}", stacklevel=2)
     return None
-
-
-def checked_keys(files: Files, saved: Source, key: str, identity: tuple[int, int]) -> _core.Keys:
-    """The key table in `saved`, or `StaleIndexError`."""
-    if (path := saved.local_path) is not None:
-        table = blaming(saved, _core.Keys.open, os.fsencode(path), files.should_map(path))
-    else:
-        table = blaming(saved, _core.Keys.from_image, b"".join(saved.chunks()))
-    if table.identity != identity or table.tag != _core.crc32c(key.encode(), 0):
-        message = "this key table was made from other data; build it again with `tfrio index --key`"
-        raise StaleIndexError(message, path=saved.name, key=key)
-    return table

@@ -41,9 +41,12 @@ class Shards:
         counts: list[int] | None = None,
         identities: dict[int, tuple[int, int]] | None = None,
         are_declared: bool = False,
+        built_tables: dict[tuple[int, str], _core.Lists] | None = None,
     ) -> None:
         self.files = files
         self.are_declared = are_declared  # Whether metadata gave the counts.
+        self.built_tables = built_tables or {}  # They are pickled, to spare each worker a pass.
+        self.list_tables = dict(self.built_tables)  # By file and key; saved ones too.
         self._counts = counts
         self._identities = dict(identities or {})
         self._offsets: dict[int, _core.Offsets] = {}
@@ -67,7 +70,7 @@ class Shards:
         counts = [count for part in parts for count in part.counts()]
         whole, first = cls(Files(sources, parts[0].files.settings), counts), 0
         for part in parts:
-            with part._lock():
+            with part.lock():
                 whole._identities |= {first + n: known for n, known in part._identities.items()}
                 whole._inherited |= {first + n: known for n, known in part._offsets.items()}
             first += len(part.files.sources)
@@ -75,11 +78,12 @@ class Shards:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With these, a worker notices data that has changed since its parent numbered it.
-        return Shards, (self.files, self._counts, self._identities, self.are_declared)
+        known = self._counts, self._identities, self.are_declared, dict(self.built_tables)
+        return Shards, (self.files, *known)
 
-    def _lock(self) -> threading.RLock:
+    def lock(self, purpose: str = "files") -> threading.RLock:
         """One for each process: another thread may have held the parent's during a fork."""
-        return self._locks.setdefault(_os.process, threading.RLock())
+        return self._locks.setdefault((_os.process, purpose), threading.RLock())
 
     def counts(self, download: bool = True, keep: bool = False) -> list[int]:
         """The number of records in each file.
@@ -88,7 +92,7 @@ class Shards:
         if `download` or `keep` is set.
         """
         if self._counts is None:
-            with self._lock():
+            with self.lock():
                 self._index_all(range(len(self.files.sources)), download, keep or download)
                 self._counts = [len(self._offsets[n]) for n in range(len(self.files.sources))]
         return self._counts
@@ -110,21 +114,27 @@ class Shards:
             if record < count:
                 break
             record -= count
-        with self._lock():
+        with self.lock():
             self._index_all([number], True, True)
         return self.files.sources[number].name, self._offsets[number].frame(record)[0]
 
-    def select(self, records: Int64s | int, whole_files: bool = False) -> _core.Selection:
+    def select(
+        self,
+        records: Int64s | int,
+        whole_files: bool = False,
+        narrow: Callable[[_core.Selection], None] | None = None,
+    ) -> _core.Selection:
         """Raises `IndexError`. Negative numbers count from the end.
 
-        `whole_files` says that the rest of these records' files will be read too.
+        `whole_files` says that the rest of these records' files will be read too. If only parts
+        of the records will, `narrow` tells the selection which, before anything is fetched.
         """
         catalog = self._catalog or self._make_catalog()
         is_one = isinstance(records, int)
         pick: Callable[..., _core.Selection] = catalog.select_one if is_one else catalog.select
         if self.is_settled:
             return pick(records)
-        with self._lock():
+        with self.lock():
             selection = pick(records)
             numbers = selection.files()
             missing = [number for number in numbers if number not in self._attached]
@@ -136,10 +146,12 @@ class Shards:
                     self._attached.discard(number)
             if not missing:
                 return selection
-            by_range = [] if whole_files else self._cheaper_by_range(selection)
+            by_range = [] if whole_files else self._cheaper_by_range(selection, not narrow)
             self._attach(catalog, [n for n in missing if n not in by_range], by_range)
             selection = pick(records)
         if by_range:
+            if narrow:
+                narrow(selection)
             self._fetch(selection)
         return selection
 
@@ -161,7 +173,7 @@ class Shards:
 
     def copies_lacking(self, records: Int64s) -> dict[int, int]:
         """The size of each indexed file that these records need from the cache."""
-        with self._lock():
+        with self.lock():
             numbers = (self._catalog or self._make_catalog()).select(records).files()
             lacking = [n for n in numbers if n in self._copied and n not in self._attached]
             return {number: content_size(self._offsets[number]) for number in lacking}
@@ -207,10 +219,10 @@ class Shards:
         is_remote = any(self.files.sources[number].remote for number in numbers)
         return DOWNLOADS_AT_ONCE if is_remote else self.files.threads
 
-    def _cheaper_by_range(self, selection: _core.Selection) -> list[int]:
+    def _cheaper_by_range(self, selection: _core.Selection, whole_records: bool) -> list[int]:
         """The raw remote files whose requests so far, with these, cost less than a download."""
         cheaper = []
-        for number, count in Counter(n for _, n, _ in selection.unread()).items():
+        for number, count in selection.absent().items():
             source, offsets = self.files.sources[number], self._offsets[number]
             size = content_size(offsets)
             if not (source.remote and size == source.size() and source.serves_ranges()):
@@ -218,7 +230,7 @@ class Shards:
             self._requests[number] += count
             requests = self._requests[number]
             are_few = requests <= max(_FREE_REQUESTS, size // (4 * _REQUEST_BYTES))
-            is_worthwhile = are_few and requests <= len(offsets) // 2
+            is_worthwhile = are_few and not (whole_records and requests > len(offsets) // 2)
             if (is_worthwhile or size > self.files.cache.limit) and not self.files.cached(source):
                 cheaper.append(number)
         unchecked = [number for number in cheaper if number not in self._checked]
@@ -231,9 +243,8 @@ class Shards:
 
         limit = self.files.settings.max_record_bytes + FRAME_OVERHEAD
         positions, ranges = [], []
-        for position, number, record in selection.unread():
+        for position, number, offset, size in selection.unread():
             source: Any = self.files.sources[number]
-            offset, size = blaming(source, self._offsets[number].frame, record)
             if size <= limit:  # The core refuses the others.
                 positions.append(position)
                 ranges.append((source, offset, size))
@@ -241,7 +252,7 @@ class Shards:
             selection.supply(position, frame)
 
     def _make_catalog(self) -> _core.Catalog:
-        with self._lock():
+        with self.lock():
             if self._catalog is None:
                 catalog = _core.Catalog(self.counts())
                 for number in list(self._opened):

@@ -1,0 +1,126 @@
+"""The lengths of one key's lists, and ranges of their values, through list tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _core, _rows
+from .._arrays import Int64s, splits_of
+from .._features.forms import BadRow, Budget
+from .._features.plan import Plan
+from .._features.specs import Feature
+from .._storage.paths import LOOKUPS_IN_FLIGHT
+from .._threads import map_on_threads
+from .jobs import OnLoss
+from .shards import Shards
+from .tables import Table, build_tables
+
+
+def by_file(shards: Shards, records: Int64s | None) -> Iterator[tuple[int, Any, Int64s]]:
+    """Each file that has some of `records` (`None` is all), their places, and its numbers."""
+    edges = splits_of(shards.counts())
+    if records is None:
+        for number in np.flatnonzero(np.diff(edges)).tolist():
+            first, end = edges[number : number + 2]
+            yield number, slice(first, end), np.arange(end - first)
+    else:
+        for number, places in _rows.by_label(np.searchsorted(edges, records, "right") - 1):
+            yield number, places, records[places] - edges[number]
+
+
+def prepare(shards: Shards, keys: Iterable[str], numbers: list[int], on_loss: OnLoss) -> None:
+    """Give those files a table for each key: the saved one, or else one pass builds the rest."""
+    files, known = shards.files, shards.list_tables
+
+    def load(pair: tuple[int, str]) -> None:
+        if saved := Table("list", pair[1]).saved(files, files.sources[pair[0]]):
+            known[pair] = saved
+
+    def build(number: int) -> list[_core.Fault]:
+        source, losses = files.sources[number], list[_core.Fault]()
+        wanted = [Table("list", key) for key in keys if (number, key) not in known]
+        if not files.is_plain(source):  # Ranges will need the copy, so the pass reads that.
+            shards.select(sum(shards.counts()[:number]), whole_files=True)
+        try:
+            built = build_tables(files.only(source), wanted, shards.counts()[number], losses.append)
+        except _core.Fault as fault:
+            fault.file = number
+            raise
+        for table in wanted:
+            known[number, table.key] = shards.built_tables[number, table.key] = built[table]
+        return losses
+
+    def lacking() -> list[tuple[int, str]]:
+        return [(number, key) for number in numbers for key in keys if (number, key) not in known]
+
+    with shards.lock("tables"):
+        is_remote = any(files.sources[number].remote for number in numbers)
+        map_on_threads(load, lacking(), LOOKUPS_IN_FLIGHT if is_remote else 1)
+        unbuilt = list(dict(lacking()))
+        lost = map_on_threads(build, unbuilt, files.threads)
+        for number, losses in zip(unbuilt, lost, strict=True):
+            for loss in losses:
+                loss.file = number
+                on_loss(loss)
+
+
+class KeyLists:
+    """One key of a reader, counted and read by its spec. Its methods raise `_core.Fault`."""
+
+    def __init__(self, shards: Shards, key: str, spec: Feature, views: bool) -> None:
+        self._shards = shards
+        self._plan = Plan({key: spec}, views=views)
+        self._whole: Any = _core.RangeReader.of_whole_lists(self._plan.core)
+        self.stored_key = self._whole and self._whole.key  # `None` if no table serves the spec.
+        # One that finishes may need its whole list. Unpadding would forget that a key is required.
+        self._counter: Any = None if spec._finishes else _core.RangeReader.of(self._plan.core)
+        self.has_ranges = self._counter is not None
+        self._unpadded = Plan({key: spec._unpadded()}, views=views)
+        self._ranged = _core.RangeReader.of(self._unpadded.core)
+
+    def _tables(self, numbers: list[int], on_loss: OnLoss) -> list[_core.Lists]:
+        key, known = self.stored_key, self._shards.list_tables
+        try:
+            return [known[number, key] for number in numbers]
+        except KeyError:
+            prepare(self._shards, [key], numbers, on_loss)
+        return [known[number, key] for number in numbers]
+
+    def lengths(self, records: Int64s | None, on_loss: OnLoss) -> Int64s:
+        groups = list(by_file(self._shards, records))
+        tables = self._tables([number for number, _, _ in groups], on_loss)
+        lengths = np.empty(sum(len(own) for _, _, own in groups), np.int64)
+        for (number, places, own), table in zip(groups, tables, strict=True):
+            try:
+                lengths[places] = self._counter.lengths(table, own)
+            except _core.Fault as fault:
+                fault.file = number
+                raise
+        return lengths
+
+    def ranges(self, records: Int64s, starts: Int64s, stops: Int64s, on_loss: OnLoss) -> Any:
+        ranges = np.stack([starts, stops], axis=1)
+        return self._read(self._ranged, self._unpadded, records, ranges, on_loss)
+
+    def column(self, records: Int64s, on_loss: OnLoss) -> Any:
+        ignored = np.zeros((len(records), 2), np.int64)
+        return self._read(self._whole, self._plan, records, ignored, on_loss)
+
+    def _read(
+        self, reader: Any, plan: Plan, records: Int64s, ranges: Int64s, on_loss: OnLoss
+    ) -> Any:
+        def narrow(selection: _core.Selection) -> None:
+            reader.narrow(selection, self._tables(selection.files(), on_loss), ranges)
+
+        files, selection = self._shards.files, self._shards.select(records, narrow=narrow)
+        tables = self._tables(selection.files(), on_loss)
+        job = reader.read(selection, tables, ranges, files.options)
+        budget = Budget(files.settings.max_record_bytes, files.settings.threads)
+        try:
+            return plan.finish(job.take_batch(plan.core), False, budget).popitem()[1]
+        except BadRow as bad:
+            file, record, offset = job.place(bad.row)
+            raise bad.at(files.sources[file].name, record, offset) from None
