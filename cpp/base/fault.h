@@ -30,7 +30,8 @@ struct Fault {
   int64_t offset = kUnknown;
   uint64_t bytes_lost = 0;
   int error_number = 0;  // errno, for Cause::system
-  std::string evidence;  // the record that did not parse, or the first bytes of a foreign file
+  // The record that did not parse, the first bytes of a foreign file, or the name of a limit.
+  std::string evidence;
 };
 
 inline Fault file_changed(const std::string& how) {

@@ -19,9 +19,10 @@ Fault cut_payload(uint64_t length, uint64_t present) {
 }
 
 Fault too_long(uint64_t length, uint64_t limit) {
-  return {Cause::limit, "a record claims " + to_string(length) +
-                            " bytes, and max_record_bytes is " + to_string(limit) +
-                            "; raise it if the record is real"};
+  Fault fault(Cause::limit, "a record claims " + to_string(length) + " bytes, and the limit is " +
+                                to_string(limit));
+  fault.evidence = "max_record_bytes";
+  return fault;
 }
 
 }  // namespace tfrio

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import _core, _signatures
 from ._errors import (
@@ -16,6 +16,7 @@ from ._errors import (
     StaleIndexError,
     TruncatedFileError,
 )
+from ._wording import advice
 
 _ERRORS = {
     "corrupt": CorruptRecordError,
@@ -49,44 +50,53 @@ def loss_of(fault: _core.Fault, path: str) -> Loss:
     return Loss(path, fault.offset or 0, fault.bytes_lost, _message(fault), fault.record or 0)
 
 
-def public_error(fault: _core.Fault, path: str | None = None, features: Any = None) -> Exception:
+def public_error(fault: _core.Fault, path: str | None = None) -> Exception:
     if fault.cause == "system":
         return OSError(fault.errno, os.strerror(fault.errno), path)
-    message = _message(fault)
-    if fault.cause == "parse" and fault.key is not None:
-        from ._features.advice import advice
-
-        message = f"{message}. {advice(fault.key, fault.evidence, message, features)}".rstrip()
-    if fault.cause == "parse" and (sampled := getattr(features, "_sampled", None)):
-        message += (
-            f" The spec was inferred from a sample of {sampled} records, which misled it: "
-            "call infer_features with a larger sample."
-        )
     place = {"record": fault.record, "offset": fault.offset}
-    return _ERRORS[fault.cause](message, path=path, key=fault.key, **place)
+    return _ERRORS[fault.cause](_message(fault), path=path, key=fault.key, **place)
 
 
 def _message(fault: _core.Fault) -> str:
     if fault.cause == "corrupt" and (seems := _recognise(fault.evidence)):
         return f"this is not a TFRecord file: it seems to be {seems}"
+    if fault.cause == "limit" and fault.evidence:
+        return str(fault) + advice(f"; raise {fault.evidence.decode()} if the record is real")
     return str(fault)
 
 
 def _recognise(head: bytes) -> str | None:
     """What a file is that does not start with a record."""
     if kind := _signatures.kind_of(head):
-        return _signatures.described(kind)
+        by_hand = advice(", or leave compression at 'auto'") if kind == "gzip" else ""
+        return _signatures.described(kind) + by_hand
     if head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"<" and _is_text(head):
         return _signatures.described("html")
     if _is_text(head):
         return f"text, starting {head[:30]!r}; `tfrio convert` turns tables into records"
-    # TensorFlow's Snappy has no magic: a big-endian size, and a block that starts with a literal.
-    # A damaged record's header has zeros where that block starts.
-    if 0 < int.from_bytes(head[:4], "big") < 1 << 24 and head[4:8].count(0) < 3:
-        after_length = next((i + 1 for i in range(4, min(len(head), 9)) if head[i] < 0x80), 0)
-        if 0 < after_length < len(head) and head[after_length] & 3 == 0:
-            return _signatures.described("snappy")
+    # Snappy has no magic in TensorFlow's files or in Hadoop's, which have one more size in front.
+    if _is_snappy_block(head) or _is_hadoop_block(head):
+        return _signatures.described("snappy")
     return None
+
+
+def _is_hadoop_block(head: bytes) -> bool:
+    """The size of the content, which the Snappy block that follows states again as a varint."""
+    stated = 0
+    for place, byte in enumerate(head[8:12]):
+        stated |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    size = int.from_bytes(head[:4], "big")
+    return _is_snappy_block(head[4:]) and (stated == size or 1 << 16 <= stated < size)
+
+
+def _is_snappy_block(head: bytes) -> bool:
+    """A size, then a varint and a literal. A damaged record's header has zeros there."""
+    if not 0 < int.from_bytes(head[:4], "big") < 1 << 24 or head[4:8].count(0) >= 3:
+        return False
+    after_length = next((i + 1 for i in range(4, min(len(head), 9)) if head[i] < 0x80), 0)
+    return 0 < after_length < len(head) and head[after_length] & 3 == 0
 
 
 def _is_text(head: bytes) -> bool:

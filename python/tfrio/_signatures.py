@@ -17,7 +17,7 @@ _TABLE = {
     "gif": (rb"GIF8[79]a", "a GIF image", ""),
     "tif": (rb"II\*\0|MM\0\*", "a TIFF image", ""),
     "webp": (rb"RIFF.{4}WEBP", "a WebP image", ""),
-    "gzip": (GZIP, "gzip data", "leave compression at 'auto', or unpack its outer layer"),
+    "gzip": (GZIP, "gzip data", "unpack its outer layer"),
     "zstd": (rb"\x28\xb5\x2f\xfd", "compressed with Zstandard", _UNPACK),
     "xz": (rb"\xfd7zXZ", "compressed with xz", _UNPACK),
     "lzma": (rb"\x5d\0\0..\xff{8}", "compressed with LZMA", _UNPACK),

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _core
 from .._faults import Loss, loss_of
+from .._features.advice import explained
 from .._storage.compression import StreamDamage
 from .._storage.files import Files
 from .._storage.sources import Chunks, LocalFile, Source
@@ -65,7 +66,8 @@ def read_jobs(
         try:
             yield from sound(jobs, report)
         except _core.Fault as fault:
-            raise files.error(fault, features) from None
+            name = None if fault.file is None else files.sources[fault.file].name
+            raise explained(fault, name, features) from None
 
 
 def _files_at_once(files: Files) -> int:

@@ -112,7 +112,3 @@ class Files:
             return _core.LocalFile(os.fsencode(path), self.should_map(path), descriptor)
         except _core.Fault as fault:
             raise public_error(fault, source.name) from None
-
-    def error(self, fault: _core.Fault, features: Any = None) -> Exception:
-        name = None if fault.file is None else self.sources[fault.file].name
-        return public_error(fault, name, features)
