@@ -292,3 +292,56 @@ def test_an_epoch_over_four_times_the_cache_stays_near_the_limit(tmp_path):
     assert limit / 2 < peak <= 1.15 * limit
     with pytest.raises(ValueError, match="shuffle_files"):
         next(iter(tfrio.Loader(reader, 10, shuffle=True)))
+
+
+@pytest.fixture
+def many_shards(tmp_path, monkeypatch):
+    """More gzip files than a reader locks."""
+    monkeypatch.setattr("tfrio._records.copies._MOST_HELD", 4)
+    files, records = shards(12, 5, compression="gzip")
+    write_files(tmp_path, files)
+    return records
+
+
+@pytest.mark.parametrize("io", ["mmap", "pread"])
+def test_very_many_copies_are_opened_once_and_kept(tmp_path, monkeypatch, many_shards, io):
+    reader = tfrio.RecordReader(tmp_path, io=io)
+    assert reader.read(range(60)) == many_shards
+    monkeypatch.setattr(Cache, "materialise", None)
+    assert Cache().clear() == []
+    assert [entry.in_use for entry in Cache().entries()] == [True] * 12
+    shuffled = [record for batch in tfrio.Loader(reader, 2, shuffle=True) for record in batch]
+    assert sorted(shuffled) == sorted(many_shards)
+    reader.close()
+    gc.collect()
+    assert len(Cache().clear()) == 12
+
+
+def test_pins_last_while_a_forked_child_reads_and_end_with_a_kill(tmp_path, many_shards, python):
+    script = """
+        import os
+        from tfrio._records import copies
+        copies._MOST_HELD = 4
+        reader = tfrio.RecordReader(sys.argv[1], io="pread")
+        records = reader.read(range(60))
+        if os.fork():
+            reader.close()
+            print("closed", flush=True)
+            os.wait()
+        else:
+            sys.stdin.readline()
+            print(reader.read(range(60)) == records, flush=True)
+            os.kill(os.getpid(), 9)
+    """
+    process = python(script, tmp_path)
+    assert process.stdout.readline() == "closed\n"
+    assert Cache().clear() == []
+    assert process.communicate("\n")[0] == "True\n"
+    assert len(Cache().clear()) == 12
+
+
+def test_very_many_copies_without_hard_links(tmp_path, monkeypatch, many_shards):
+    monkeypatch.setattr(os, "link", mock.Mock(side_effect=PermissionError))
+    reader = tfrio.RecordReader(tmp_path)
+    assert [reader[n] for n in range(60)] == many_shards
+    assert sum(entry.in_use for entry in Cache().entries()) <= 4

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .. import _core
+from .. import _core, _os
 from .._arrays import Int64s
 from .._errors import CorruptRecordError, StaleIndexError, TruncatedFileError
-from .._storage.cache import mark_used
+from .._storage.cache import Entry, Pins, mark_used
 from .._storage.compression import StreamDamage
 from .._storage.files import Files
 from .._storage.sources import Source
 from .index import content_size, scanned_content
 
-_MOST_HELD = 8192  # Each takes a mapping.
+_MOST_HELD = 8192  # Each lock takes a mapping. A reader of more files pins its copies instead.
 # A file of a shuffled window is missed so many times its share once in 3,000 tries.
 _IDLE_PICKS_A_FILE = 8
 
@@ -25,6 +26,7 @@ class Copy(NamedTuple):
 
     file: _core.LocalFile
     path: str
+    is_pinned: bool  # Then the cache keeps it while its `HeldCopies` lives.
 
 
 def make_copy(
@@ -32,10 +34,12 @@ def make_copy(
     source: Source,
     offsets: _core.Offsets | None,
     ends: list[Int64s] | None = None,
+    pin: Callable[[Entry], str | None] = lambda entry: None,
 ) -> Copy:
     """The cached copy of `source`. Its framing or `offsets` stop a fill that would never end.
 
-    With no `offsets`, a fill adds the records' ends to `ends`.
+    With no `offsets`, a fill adds the records' ends to `ends`. `pin` may give a path at
+    which the entry stays, so that the copy needs no lock.
     """
     size = None if offsets is None else content_size(offsets)
     stale = StaleIndexError(
@@ -59,7 +63,9 @@ def make_copy(
         return indexed_content(size)
 
     with files.cache.materialise(source, content, files.variant) as entry:
-        copy = Copy(files.open_local(source, entry.path, entry.fd), entry.path)
+        pinned = pin(entry)
+        file = files.open_local(source, pinned or entry.path, -1 if pinned else entry.fd)
+    copy = Copy(file, entry.path, bool(pinned))
     if size is not None and copy.file.size != size:
         raise stale
     return copy
@@ -76,6 +82,9 @@ class HeldCopies:
         self._files = files
         self._held: OrderedDict[int, tuple[Copy, int]] = OrderedDict()  # With its last pick.
         self._sizes: dict[int, int] = {}
+        self._pins: dict[object, Pins] = {}  # By process.
+        self._pinned: set[int] = set()
+        self._can_pin = True
         self._picks = 0
         self.bytes_held = 0
         self.bytes_needed = 0  # By all files whose sizes are known.
@@ -83,20 +92,46 @@ class HeldCopies:
     @property
     def is_tight(self) -> bool:
         return bool(self._sizes) and (
-            self.bytes_needed > self._files.cache.limit // 2 or len(self._sizes) > _MOST_HELD
+            self.bytes_needed > self._files.cache.limit // 2
+            or (len(self._sizes) > _MOST_HELD and not self._should_pin)
         )
+
+    @property
+    def _should_pin(self) -> bool:
+        """Pins are never let go, so all the files, of the size seen so far, must fit with ease."""
+        count = len(self._files.sources)
+        if count <= _MOST_HELD or not self._can_pin:
+            return False
+        return self.bytes_needed * count <= self._files.cache.limit // 2 * len(self._sizes)
+
+    def pin(self, entry: Entry) -> str | None:
+        """For `make_copy`, on any thread."""
+        try:
+            if not self._should_pin or not os.fstat(entry.fd).st_nlink:  # A file object's has none.
+                return None
+            if _os.process not in self._pins:
+                self._pins.setdefault(_os.process, self._files.cache.pins())
+            return self._pins[_os.process].add(entry)
+        except OSError:  # This file system has no hard links.
+            self._can_pin = False
+            return None
 
     def expect(self, number: int, size: int) -> None:
         self.bytes_needed += size - self._sizes.get(number, 0)
         self._sizes[number] = size
 
     def add(self, number: int, copy: Copy) -> None:
-        self._held[number] = copy, self._picks
+        if copy.is_pinned:
+            self._pinned.add(number)
+        else:
+            self._held[number] = copy, self._picks
         self.bytes_held += copy.file.size
 
     def turn_to(self, numbers: list[int], picks: int) -> list[int]:
         """Note that `picks` records of these files are next. Returns the files let go."""
-        incoming = [self._sizes[n] for n in numbers if n in self._sizes and n not in self._held]
+        lacking = (n for n in numbers if n not in self._held and n not in self._pinned)
+        incoming = [self._sizes[n] for n in lacking if n in self._sizes]
+        incoming_bytes = sum(incoming)
         in_use = [number for number in numbers if number in self._held]
         self._picks += picks
         for number in in_use:
@@ -106,7 +141,7 @@ class HeldCopies:
             number, (copy, last_pick) = next(iter(self._held.items()))
             is_idle = self._picks - picks - last_pick >= _IDLE_PICKS_A_FILE * len(self._held)
             lacks_room = (
-                self.bytes_held + sum(incoming) > self._files.cache.limit
+                self.bytes_held + incoming_bytes > self._files.cache.limit
                 or len(self._held) + len(incoming) > _MOST_HELD
             )
             if not is_idle and not lacks_room:

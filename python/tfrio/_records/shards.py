@@ -189,7 +189,7 @@ class Shards:
         source = self.files.sources[number]
         if not source.remote:
             self._check_identity(number)
-        copy = make_copy(self.files, source, self._offsets[number])
+        copy = make_copy(self.files, source, self._offsets[number], pin=self._copies.pin)
         self._check_identity(number)  # After a download, this takes no request.
         return copy
 
@@ -209,6 +209,7 @@ class Shards:
             if self.files.sources[number].identity() is not None:  # Or none could find it again.
                 self._copies.add(number, copy)
             self._opened[number] = copy.file
+        self._releases_copies = self._copies.is_tight
         for number in numbers:
             catalog.attach(number, self._offsets[number], self._opened.pop(number))
             self._attached.add(number)

@@ -5,6 +5,8 @@ Version 1 keeps three files for a KEY, the digest of a file's identity and versi
     KEY.partial   being filled, under an exclusive lock; with no lock, left by a killed process
     KEY.data      whole, and never changed; whoever uses it holds a shared lock
     KEY.name      the name to show; its modification time is the last use
+    pins/TOKEN/   hard links to the entries that one reader uses, if they are too many to lock
+    pins/TOKEN.lock   that reader holds a shared lock on this; with none, the links are left over
 
 All locks are `flock`s, which the kernel drops with the last descriptor or mapping, so a killed
 process leaves none. A file is renamed or removed only under its exclusive lock, and whoever gets
@@ -20,6 +22,7 @@ import os
 import re
 import stat
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -62,6 +65,44 @@ class Entry:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class Pins:
+    """Keeps any number of entries in the cache while it lives, for the price of one lock."""
+
+    def __init__(self, folder: str) -> None:
+        _sweep_pins(folder)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        lock = None
+        while lock is None:  # Until no one sweeps it away before it is locked.
+            self._links = os.path.join(folder, os.urandom(8).hex())
+            os.close(os.open(self._links + ".lock", os.O_CREAT, 0o600))
+            lock = _open_shared(self._links + ".lock")
+        weakref.finalize(self, _unpin, lock, folder)
+        os.mkdir(self._links, 0o700)
+
+    def add(self, entry: Entry) -> str:
+        """A path to the entry's content that lasts as long as this."""
+        path = os.path.join(self._links, os.path.basename(entry.path))
+        with contextlib.suppress(FileExistsError):
+            os.link(entry.path, path)
+        return path
+
+
+def _unpin(lock: Entry, folder: str) -> None:
+    lock.close()  # A forked child that still reads has the lock too.
+    _sweep_pins(folder)
+
+
+def _sweep_pins(folder: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        for name in filter(lambda name: name.endswith(".lock"), os.listdir(folder)):
+            with _exclusively(path := os.path.join(folder, name), os.O_RDWR) as fd:
+                if fd is not None:
+                    import shutil
+
+                    shutil.rmtree(path.removesuffix(".lock"), ignore_errors=True)
+                    os.unlink(path)
 
 
 class CachedFile(NamedTuple):
@@ -122,6 +163,9 @@ class Cache:
             pause(_POLL_SECONDS)
         return entry
 
+    def pins(self) -> Pins:
+        return Pins(os.path.join(self._folder, "pins"))
+
     def entries(self) -> list[CachedFile]:
         """What the cache holds, the most recently used first."""
         found = []
@@ -132,7 +176,7 @@ class Cache:
             except FileNotFoundError:
                 name = ""
             with _exclusively(path, os.O_RDWR) as fd:
-                in_use = fd is None
+                in_use = fd is None or _is_pinned(fd)
             complete = path.endswith(".data")
             found.append(CachedFile(name, size, _last_use(path), in_use, complete, path))
         return sorted(found, key=lambda entry: -entry.last_used)
@@ -247,7 +291,9 @@ class Cache:
     def _sizes(self) -> dict[str, int]:
         sizes = {}
         for name in os.listdir(self._folder) if self._check_folder() else ():
-            if (ours := _FILE.fullmatch(name)) and ours[2] != "name":
+            if name == "pins":
+                _sweep_pins(os.path.join(self._folder, name))
+            elif (ours := _FILE.fullmatch(name)) and ours[2] != "name":
                 path = os.path.join(self._folder, name)
                 with contextlib.suppress(FileNotFoundError):
                     sizes[path] = os.stat(path).st_size
@@ -279,8 +325,17 @@ def _is_named(fd: int, path: str) -> bool:
         return False
 
 
+def _is_pinned(fd: int) -> bool:
+    return os.fstat(fd).st_nlink > 1
+
+
 def _open_entry(stem: str) -> Entry | None:
-    path = stem + ".data"
+    if entry := _open_shared(stem + ".data"):
+        mark_used(entry.path)
+    return entry
+
+
+def _open_shared(path: str) -> Entry | None:
     try:
         entry = Entry(path, os.open(path, os.O_RDONLY))
     except FileNotFoundError:
@@ -289,7 +344,6 @@ def _open_entry(stem: str) -> Entry | None:
     if not _is_named(entry.fd, path):
         entry.close()
         return None
-    mark_used(path)
     return entry
 
 
@@ -314,7 +368,7 @@ def _exclusively(path: str, flags: int) -> Iterator[int | None]:
 
 def _remove(path: str) -> bool:
     with _exclusively(path, os.O_RDWR) as fd:
-        if fd is None:
+        if fd is None or _is_pinned(fd):
             return False
         whole = os.path.splitext(path)[0] + ".data"
         if path == whole or not os.path.exists(whole):
