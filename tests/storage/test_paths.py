@@ -1,9 +1,11 @@
 """The rules for `paths`, on a local folder, on S3, and on a file system of fsspec's own."""
 
+import gzip
 import io
 import os
 import threading
 import uuid
+import warnings
 
 import pytest
 
@@ -202,3 +204,73 @@ def test_a_local_file_that_changes_while_it_is_read(tmp_path, change):
         assert first + b"".join(chunks) == old
     else:
         assert read_until(tfrio.FileChangedError, chunks)[0] == []
+
+
+A, B = frames.framed([b"a"] * 3), frames.framed([b"b"] * 3)
+
+
+@pytest.mark.parametrize(
+    "twin", ["t.rec.1", "t.rec.gz", "t.rec.bak", "t.rec~", "t (1).rec", "t copy.rec", "t.tfrecord"]
+)
+def test_one_shard_under_two_names_is_a_warning(place, twin):
+    place.put({"d/t.rec": A, "d/u.rec": B, f"d/{twin}": gzip.compress(A) if "gz" in twin else A})
+    for path in "d", "d/t*":
+        with pytest.warns(UserWarning, match="same records") as caught:
+            place.expand(path)
+        assert twin in str(caught[0].message)
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_to_a_shard_is_a_warning(tmp_path, link):
+    write_files(tmp_path, {"x/a": A, "y/b": B})
+    link(tmp_path / "x/a", tmp_path / "y/latest")
+    with pytest.warns(UserWarning, match="x/a and .*y/latest"):
+        expand(tmp_path / "**")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_what_only_looks_like_a_twin(place):
+    place.put(
+        {"d/t": A, "d/t.1": B, "d/n.0": A, "d/n.1": A, "d/e": b"", "d/e.gz": gzip.compress(b"")}
+    )
+    assert len(place.expand("d")) == 6
+    assert place.expand("d/t", "d/t") == ["d/t", "d/t"]
+
+
+def test_side_files_are_not_data_unless_they_hold_records(place):
+    others = ["Thumbs.db", "t.aria2", "t.lock", "get.log", "index.html", "MANIFEST", "NOTES.TXT"]
+    others += ["__MACOSX/t", "_spark_metadata/0", "beam-temp-t-0a/1"]
+    place.put({f"d/{name}": b"some text" for name in others})
+    place.put({"d/t": A, "d/t.part": A[:20], "d/clicks.log": B, "d/u.tmp": A})
+    assert place.expand("d/**") == ["d/clicks.log", "d/t", "d/u.tmp"]
+
+
+@pytest.mark.parametrize("path", ["d", "d/", "d/*", "d/day=*"])
+def test_a_folder_of_partitions_suggests_a_pattern_that_works(place, path):
+    place.add("d/day=1/t", "d/day=2/hour=1/t", "d/_SUCCESS")
+    with pytest.raises(FileNotFoundError, match=r"\*\*") as raised:
+        place.expand(path)
+    pattern = raised.value.strerror.split("'")[-2]
+    assert len(expand(pattern, place.options)) == 2
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["{}.json"],
+        ["{}/t"],
+        ["{}", "{}.1"],
+        ["{}-00000-of-00002"],
+        ["{}-00000-of-00001", "{}-00000-of-00002"],
+    ],
+)
+def test_names_in_messages_cannot_steer_a_terminal(tmp_path, names):
+    write_files(tmp_path, {name.format("a\x1b[2Jb"): A for name in names})
+    with (
+        warnings.catch_warnings(),
+        pytest.raises((OSError, tfrio.TFRecordError, UserWarning)) as raised,
+    ):
+        warnings.simplefilter("error")
+        expand(tmp_path)
+    assert r"a\x1b[2Jb" in str(raised.value)
+    assert str(raised.value).isprintable()

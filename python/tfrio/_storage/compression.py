@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, Literal, cast, get_args
@@ -9,13 +10,21 @@ from typing import Any, Literal, cast, get_args
 from .. import _core
 from .._signatures import GZIP
 from .._threads import map_on_threads, thread_count
+from .._wording import advice
 
 Compression = Literal["none", "gzip", "zlib"]
 Choice = Literal["auto", "none", "gzip", "zlib"]
 
 HEAD_BYTES = 12  # A record's header: all that `detect` looks at.
 PIECE_BYTES = 1 << 20
+SUFFIXES: dict[str, Compression] = {
+    **dict.fromkeys((".gz", ".gzip"), "gzip"),
+    **dict.fromkeys((".zlib", ".deflate", ".zz"), "zlib"),  # Hadoop's .deflate is a zlib stream.
+}
 
+_OTHER_SUFFIXES = (
+    ".snappy .sz .zst .zstd .bz2 .bzip2 .xz .lzma .lz .lz4 .lzo .br .z .zip .7z .tar .tgz"
+)
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 # The library copies the input that a call leaves over, so a call is given little of it.
 _FIRST_FEED_BYTES = 1 << 12
@@ -45,9 +54,26 @@ def normalise(compression: str | None) -> Choice:
 
 
 def from_suffix(name: str) -> Compression:
-    if name.endswith(".gz"):
-        return "gzip"
-    return "zlib" if name.endswith(".zlib") else "none"
+    """What a name promises. One that promises what we cannot write is a `ValueError`."""
+    suffix = "." + name.rpartition(".")[2].lower() if "." in name else ""
+    if suffix in _OTHER_SUFFIXES.split():
+        keep = advice("pass compression=None", "pass --compression none")
+        raise ValueError(
+            f"tfrio does not write {suffix} files: end the name in .gz or .zlib, "
+            f"or keep it and {keep}"
+        )
+    return SUFFIXES.get(suffix, "none")
+
+
+def for_writing(name: str, compression: str | None) -> Compression:
+    chosen = normalise(compression)
+    return from_suffix(name) if chosen == "auto" else chosen
+
+
+def split_suffix(name: str, compression: str | None) -> tuple[str, str]:
+    """A shard's number goes before `.gz`, `.zlib`, or another suffix that chose the compression."""
+    has_chosen = normalise(compression) == "auto" and from_suffix(name) != "none"
+    return os.path.splitext(name) if has_chosen or name.endswith((".gz", ".zlib")) else (name, "")
 
 
 def detect(head: bytes) -> Compression:
@@ -144,14 +170,22 @@ class Deflater:
 
     Each block is primed with the data before it and ends on a byte boundary. Where blocks end
     depends on the data and on `flush` alone, so the thread count does not change the output.
+    Thousands of streams at once take smaller blocks, of about `most_bytes`, to save memory.
     """
 
     _BLOCK_BYTES = 1 << 18
+    _SMALLEST_BLOCK_BYTES = 1 << 12
     _WINDOW_BYTES = 1 << 15
     _BLOCKS_A_THREAD = 8
     _LAST_BLOCK = b"\x03\x00"
 
-    def __init__(self, kind: str, level: int | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        kind: str,
+        level: int | None = None,
+        threads: int | None = None,
+        most_bytes: int = _BLOCK_BYTES,
+    ) -> None:
         from zlib_ng import zlib_ng
 
         if level is None or level == -1:
@@ -159,6 +193,8 @@ class Deflater:
         if not isinstance(level, int) or not 0 <= level <= 9:
             raise ValueError(f"level must be an integer from 0 to 9, got {level!r}")
         self._level = level
+        self._block_bytes = min(max(most_bytes, self._SMALLEST_BLOCK_BYTES), self._BLOCK_BYTES)
+        self._window_bytes = min(self._block_bytes, self._WINDOW_BYTES)
         self._threads = thread_count(threads)
         self._blocks_at_once = self._threads * self._BLOCKS_A_THREAD if self._threads > 1 else 1
         self._is_gzip = kind == "gzip"
@@ -175,10 +211,10 @@ class Deflater:
         output = []
         rest = memoryview(data).cast("B") if len(data) else memoryview(b"")
         while rest:
-            room = self._BLOCK_BYTES - len(self._open_block)
+            room = self._block_bytes - len(self._open_block)
             self._open_block += rest[:room]
             rest = rest[room:]
-            if len(self._open_block) == self._BLOCK_BYTES:
+            if len(self._open_block) == self._block_bytes:
                 self._close_block()
             if len(self._blocks) == self._blocks_at_once:
                 output += self._drain()
@@ -198,12 +234,22 @@ class Deflater:
             trailer = struct.pack(">I", self._checksum)
         return [*output, self._LAST_BLOCK + trailer]
 
+    def mark(self) -> tuple[Any, ...]:
+        """What `return_to` needs to forget all that is given from now on. It copies no data."""
+        state = self._checksum, self._size, self._header, self._window, self._blocks.copy()
+        return state, self._open_block, len(self._open_block)
+
+    def return_to(self, mark: tuple[Any, ...]) -> None:
+        state, block, length = mark
+        self._checksum, self._size, self._header, self._window, self._blocks = state
+        self._open_block = block[:length]
+
     def _close_block(self) -> None:
         block, self._open_block = self._open_block, bytearray()
         self._checksum = self._update(block, self._checksum)
         self._size += len(block)
         self._blocks.append((self._window, block))
-        self._window = (self._window + block[-self._WINDOW_BYTES :])[-self._WINDOW_BYTES :]
+        self._window = (self._window + block[-self._window_bytes :])[-self._window_bytes :]
 
     def _drain(self) -> list[bytes]:
         output = [self._header] if self._header else []

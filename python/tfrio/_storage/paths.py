@@ -6,13 +6,22 @@ import errno
 import os
 import re
 import stat
-import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 from .._errors import TFRecordError
 from .._threads import map_on_threads
+from .._wording import plain
+from .compression import SUFFIXES
+from .names import (
+    LOOKUPS_IN_FLIGHT,
+    SHARD,
+    SIDE_FOLDER,
+    check_shard_sets,
+    holds_data,
+    is_data,
+    warn_of_twins,
+)
 from .sources import (
     LocalFile,
     Options,
@@ -26,17 +35,9 @@ from .urls import is_url, public, split_url
 
 __all__ = ["LOOKUPS_IN_FLIGHT", "SHARD", "expand", "is_url", "write_file"]
 
-SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<suffix>(?:\..*)?)")
 _SHARD_SET = re.compile(r"(?P<stem>.+)@(?P<count>[1-9]\d{0,6})(?P<suffix>(?:\.[^@]*)?)")
-_COMPRESSION_SUFFIXES = (".gz", ".zlib")
-LOOKUPS_IN_FLIGHT = 8
+_ENDS = (*SUFFIXES, *map(str.upper, SUFFIXES))
 _WILDCARD = re.compile(r"[*?\[]")
-_NOT_DATA = re.compile(
-    r"\..*|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)|.*_\$folder\$"
-    r"|(README|LICEN[CS]E|(MD5|SHA\d+)SUMS)(\.\w+)?|.*[.-]index\.(npy|npz|parquet)"
-    r"|.*\.(idx|index|tfindex|json|jsonl|txt|md|csv|tsv|yaml|yml|pbtxt|crc|md5|sha1|sha256)",
-    re.DOTALL,
-)
 
 
 class Tree(Protocol):
@@ -61,12 +62,13 @@ class _LocalTree:
 
     def find(self, path: str) -> Source | bool:
         try:
-            mode = os.stat(path).st_mode
+            status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return False
-        if stat.S_ISDIR(mode):
+        if stat.S_ISDIR(status.st_mode):
             return True
-        return LocalFile(path) if stat.S_ISREG(mode) else Pipe(path)
+        is_file = stat.S_ISREG(status.st_mode)
+        return LocalFile(path, (status.st_dev, status.st_ino)) if is_file else Pipe(path)
 
     def entries(self, folder: str) -> Mapping[str, bool]:
         try:
@@ -144,10 +146,11 @@ class _Finder:
             self._refuse_unpublished(tree, [path])
             return [found]
         if shard_set and not found:
-            names = self._shards(tree, _split(path)[0], shard_set)
+            sources = list(map(tree.listed, self._shards(tree, _split(path)[0], shard_set)))
         else:
-            names = self._matches(tree, path, is_folder=found)
-        return [tree.listed(name) for name in names]
+            sources = self._matches(tree, path, is_folder=found)
+        warn_of_twins(sources)
+        return sources
 
     def _tree(self, name: str) -> tuple[Tree, str]:
         if not is_url(name):
@@ -158,7 +161,7 @@ class _Finder:
         server = (*path.split("/")[:3], rest)
         return self._trees.setdefault(server, RemoteTree(name, self._options)), path
 
-    def _matches(self, tree: Tree, path: str, is_folder: bool) -> list[str]:
+    def _matches(self, tree: Tree, path: str, is_folder: bool) -> list[Source]:
         if is_folder:
             folder, patterns = path if path.endswith("/") else path + "/", ["*"]
         elif wildcard := _WILDCARD.search(path, _path_start(path)):
@@ -168,24 +171,27 @@ class _Finder:
                 patterns.append("*")
         else:
             raise _not_found("No such file or directory" + _shard_hint(tree, path), path)
-        matches = sorted(set(_glob(tree, folder, patterns)))
-        names = [name for name in matches if _is_data(name)]
-        if not names and self._any_name and not is_folder:
+        matches = dict.fromkeys(sorted(_glob(tree, folder, patterns)))
+        names = [name for name in matches if is_data(name, matches)]
+        self._refuse_unpublished(tree, names)
+        found = {name: tree.listed(name) for name in names}
+        if not self._any_name:
+            found = {name: source for name, source in found.items() if holds_data(source)}
+        if not found and self._any_name and not is_folder:
             hidden = () if patterns[-1].startswith(".") else "."
             names = [n for n in matches if _split(n)[1] and not _split(n)[1].startswith(hidden)]
-        if not names:
-            others = [_split(n.rstrip("/"))[1] + "/" * n.endswith("/") for n in matches[:3]]
-            hint = f" (passed over: {', '.join(others)})" if others else ""
+            found = {name: tree.listed(name) for name in names}
+        if not found:
+            hint = _passed_over(list(matches), folder + "/".join(patterns))
             raise _not_found(f"No data file {'is in' if is_folder else 'matches'} it{hint}", path)
-        self._refuse_unpublished(tree, names)
-        _check_shard_sets(names)
-        return names
+        check_shard_sets(found)
+        return list(found.values())
 
     def _shards(self, tree: Tree, folder: str, shard_set: re.Match[str]) -> list[str]:
         stem, count, suffix = shard_set["stem"], int(shard_set["count"]), shard_set["suffix"]
         spellings = [(stem, suffix)]
         if not suffix:
-            spellings += [(stem.removesuffix(end), end) for end in _COMPRESSION_SUFFIXES]
+            spellings += [(stem.removesuffix(end), end) for end in _ENDS]
         entries = tree.entries(folder) if tree.lists_every_file else None
         best: tuple[list[str], list[str]] | None = None
         for start, end in spellings:
@@ -216,7 +222,8 @@ class _Finder:
             if tree.is_hidden_file(marker):
                 raise TFRecordError(
                     "a writer is publishing these shards, or was stopped while it did, so old and "
-                    f"new ones may be mixed: wait, or write them again ({public(marker)} exists)",
+                    "new ones may be mixed: wait, or write them again "
+                    f"({plain(public(marker))} exists)",
                     path=public(path),
                 )
             self._published.add(marker)
@@ -233,8 +240,17 @@ def _path_start(path: str) -> int:
     return host.end() if host else 0
 
 
-def _is_data(path: str) -> bool:
-    return not path.endswith("/") and not _NOT_DATA.fullmatch(_split(path)[1])
+def _passed_over(matches: list[str], pattern: str) -> str:
+    names = [_split(match.rstrip("/"))[1] + "/" * match.endswith("/") for match in matches]
+    hint = f"passed over: {', '.join(names[:3])}"
+    if "**" not in pattern and any(
+        n.endswith("/") and not SIDE_FOLDER.match(n[:-1]) for n in names
+    ):
+        deeper = pattern + "*" if pattern.endswith("/*") or pattern == "*" else pattern + "/**"
+        hint += (
+            f"; for the files in subfolders, use '{public(deeper) if is_url(deeper) else deeper}'"
+        )
+    return plain(f" ({hint})") if names else ""
 
 
 def _not_found(message: str, path: str) -> FileNotFoundError:
@@ -249,7 +265,7 @@ def _shard_hint(tree: Tree, path: str) -> str:
         return ""
     shards = filter(None, map(SHARD.fullmatch, entries or ()))
     shard = next((s for s in shards if name in (s["stem"], s["stem"] + s["suffix"])), None)
-    return f" (for its shards, use '{name}@{int(shard['count'])}')" if shard else ""
+    return f" (for its shards, use '{plain(name)}@{int(shard['count'])}')" if shard else ""
 
 
 def _glob(tree: Tree, folder: str, patterns: list[str]) -> Iterator[str]:
@@ -275,30 +291,8 @@ def _glob(tree: Tree, folder: str, patterns: list[str]) -> Iterator[str]:
         if not deeper:
             yield folder + name + "/" * entries[name]
             continue
-        is_hidden = not is_literal and name.startswith((".", "_temporary"))
+        is_hidden = not is_literal and SIDE_FOLDER.match(name)
         # As in a shell, "**" does not follow links, which could list a file many times.
         is_link = patterns[0] == "**" and os.path.islink(folder + name)
         if entries[name] and not is_hidden and not is_link:
             yield from _glob(tree, f"{folder}{name}/", deeper)
-
-
-def _check_shard_sets(paths: list[str]) -> None:
-    sets: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-    for shard in filter(None, map(SHARD.fullmatch, paths)):
-        sets[shard["stem"]][int(shard["count"])].add(int(shard["number"]))
-    for stem, numbers_by_count in sets.items():
-        name = public(stem) if is_url(stem) else stem
-        if len(numbers_by_count) > 1:
-            choices = " and ".join(f"'{name}@{count}'" for count in sorted(numbers_by_count))
-            raise TFRecordError(
-                f"the paths match several sets of shards, {choices}, which may hold the same "
-                "records: name one, or remove the old one"
-            )
-        ((count, numbers),) = numbers_by_count.items()
-        if len(numbers) < count:
-            first = next(i for i in range(count) if i not in numbers)
-            warnings.warn(
-                f"only {len(numbers)} of the {count} shards of {name} were found; "
-                f"the first one missing is number {first}",
-                stacklevel=6,
-            )

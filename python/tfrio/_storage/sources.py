@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _core, _os
 from .._errors import FileChangedError
+from .._wording import plain
 from .compression import HEAD_BYTES, PIECE_BYTES, Compression, detect
 from .urls import public
 
@@ -26,6 +27,7 @@ class Source:
 
     name: str  # For messages, so free of credentials.
     local_path: str | None = None  # Absolute; only for a regular local file.
+    inode: tuple[int, int] | None = None  # With its device, when the file was found.
     repeatable = True
     remote = False
     _detected: tuple[str, Compression] | None = None
@@ -95,8 +97,8 @@ class LocalFile(Source):
     local_path: str
     _seen: tuple[int, int, int] | None = None  # The size, the time and the tail's checksum.
 
-    def __init__(self, path: str) -> None:
-        self.name = path
+    def __init__(self, path: str, inode: tuple[int, int] | None = None) -> None:
+        self.name, self.inode = path, inode
         # Not abspath, which drops "link/.." without following the link.
         self.local_path = os.path.join(os.getcwd(), path) if ".." in path else os.path.abspath(path)
 
@@ -220,7 +222,9 @@ class SeekableObject(Source):
             yield chunk
 
     def __reduce__(self) -> Any:
-        raise TypeError(f"a reader of the file object {self.name} cannot be pickled; give a path")
+        raise TypeError(
+            f"a reader of the file object {plain(self.name)} cannot be pickled; give a path"
+        )
 
 
 class Pipe(Source):
@@ -284,19 +288,19 @@ class Pipe(Source):
 
     def _only_in_order(self) -> TypeError:
         return TypeError(
-            f"{self.name} is a pipe, which has no length or random access: "
+            f"{plain(self.name)} is a pipe, which has no length or random access: "
             "iterate over it, or save it to a file first"
         )
 
     def __reduce__(self) -> Any:
         if self._path is None or self._file is not None:
-            raise TypeError(f"a reader of the open pipe {self.name} cannot be pickled")
+            raise TypeError(f"a reader of the open pipe {plain(self.name)} cannot be pickled")
         return Pipe, (self._path,)
 
 
 def from_file_object(file: Any) -> Source:
     if isinstance(file, io.TextIOBase):
-        raise TypeError(f"{name_of(file)} is open as text; open it with 'rb'")
+        raise TypeError(f"{plain(name_of(file))} is open as text; open it with 'rb'")
     seekable = getattr(file, "seekable", None)
     return SeekableObject(file) if seekable and seekable() else Pipe(file)
 

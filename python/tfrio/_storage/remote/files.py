@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ from .stores import Status, Store
 
 _LISTING_SECONDS = 5.0  # How long a listing is believed.
 _recent_writes: dict[str, float] = {}  # By this process: an earlier listing is wrong about them.
+_next_pruning = 0.0
 
 
 class _Listing(NamedTuple):
@@ -106,11 +108,13 @@ class Server:
 
 
 def _note_write(url: str) -> None:
-    now = time.monotonic()
-    for name, when in _recent_writes.copy().items():
-        if when < now - _LISTING_SECONDS:
-            _recent_writes.pop(name, None)
-    _recent_writes[public(url)] = now
+    global _next_pruning
+    now = _recent_writes[public(url)] = time.monotonic()
+    if now > _next_pruning:  # Not for each of thousands of shards.
+        _next_pruning = now + _LISTING_SECONDS
+        for name, when in _recent_writes.copy().items():
+            if when < now - _LISTING_SECONDS:
+                _recent_writes.pop(name, None)
 
 
 def _base_name(url: str) -> str:
@@ -139,7 +143,7 @@ class RemoteFile(Source):
             store = self.server.store
             self._status = call(store, self.url, lambda: store.status(self.url), quick=True)
         if self._status is None:
-            raise IsADirectoryError(f"{self.name} is a folder")
+            raise IsADirectoryError(errno.EISDIR, "This is a folder", self.name)
         return self._status
 
     def serves_ranges(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ..._errors import TFRecordError
 from ..._threads import POLL_SECONDS, pause, raise_if_stopped
+from ..._wording import plain
 from ..urls import public, scrub
 from .stores import Refused, Store
 
@@ -69,12 +70,12 @@ class Retries:
     def _reportable(self, error: Exception) -> Exception:
         name = public(self._url)
         text = getattr(error, "strerror", None) or str(error)
-        text = scrub(text, self._url, self._store.options)
+        text = plain(scrub(text, self._url, self._store.options))  # A server may have worded it.
         if isinstance(error, ModuleNotFoundError):
             return ModuleNotFoundError(text, name=error.name)
         for kind in (ImportError, TypeError, ValueError):
             if isinstance(error, kind) and not isinstance(error, OSError):
-                return kind(f"cannot open {name}: {text}")
+                return kind(f"cannot open {plain(name)}: {text}")
         if isinstance(error, FileNotFoundError):
             return FileNotFoundError(errno.ENOENT, "No such file or directory", name)
         if isinstance(error, PermissionError) or "Credential" in type(error).__name__:
