@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import re
@@ -39,14 +38,6 @@ def saved_for(names: Iterable[str], saved: Iterable[str]) -> list[str]:
     wanted = set(names)
     matches = filter(None, map(_SAVED_NAME.fullmatch, saved))
     return [match[0] for match in matches if match["data"] in wanted]
-
-
-def remove_beside(folder: str, names: Iterable[str]) -> None:
-    """Remove what was saved for local files that are about to change."""
-    with contextlib.suppress(OSError):
-        for name in saved_for(names, os.listdir(os.path.join(folder, FOLDER))):
-            with contextlib.suppress(OSError):
-                os.unlink(os.path.join(folder, FOLDER, name))
 
 
 def named_directory(files: Files) -> str | None:

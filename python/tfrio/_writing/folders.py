@@ -7,26 +7,28 @@ import errno
 import os
 import stat
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 
 from .. import _os
+from .._faults import warn
 from .._records.index import build_index
-from .._records.saved import remove_beside
-from .._storage.compression import from_suffix
-from .._storage.paths import SHARD
+from .._records.saved import FOLDER, saved_for
+from .._storage.compression import SUFFIXES, split_suffix
+from .._storage.names import SHARD
 from .._storage.sources import LocalFile
+from .._wording import plain
 from .sinks import FileSink, Sink
 
 _MOST_OPEN_FILES = 32
+_MOST_LINKS = 40  # The system follows no more.
 
 
 class Folder(ABC):
     """Names are relative to it. `stem` and `suffix` make up that of the writer's path."""
 
-    def __init__(self, name: str) -> None:
-        self.stem, self.suffix = (
-            os.path.splitext(name) if from_suffix(name) != "none" else (name, "")
-        )
+    def __init__(self, name: str, compression: str | None) -> None:
+        self.stem, self.suffix = split_suffix(name, compression)
         self._opened = 0
 
     @abstractmethod
@@ -59,7 +61,7 @@ class Folder(ABC):
         """Shards of this stem that `own` would not replace. They need `overwrite`."""
         found = filter(None, map(SHARD.fullmatch, set(self.names()).difference(own)))
         others = sorted(
-            s[0] for s in found if s["stem"] == self.stem and s["suffix"] in ("", ".gz", ".zlib")
+            s[0] for s in found if s["stem"] == self.stem and s["suffix"].lower() in ("", *SUFFIXES)
         )
         if others and not overwrite:
             raise FileExistsError(
@@ -83,9 +85,9 @@ class Folder(ABC):
 
 
 class LocalFolder(Folder):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, compression: str | None) -> None:
         self._shown, name = os.path.split(path)
-        super().__init__(name)
+        super().__init__(name, compression)
         self._folder = os.path.join(os.getcwd(), self._shown)
         if not name or os.path.isdir(path):
             raise IsADirectoryError(errno.EISDIR, "a writer needs a file's name", path)
@@ -113,19 +115,21 @@ class LocalFolder(Folder):
         path = os.path.join(folder, f".{short}.{os.urandom(6).hex()}.partial")
         return self._sink(path, os.O_CREAT | os.O_EXCL, durable)
 
-    def direct(self, name: str) -> Sink:
-        """A new file under its final name. The old one is replaced, never truncated."""
-        sink = self.partial(name, durable=False)
-        remove_beside(self._folder, [name])
-        sink.name = self._rename(sink.name, name)
-        return sink
+    def direct(self, names: list[str]) -> Iterator[Sink]:
+        """New files under their final names. The old ones are replaced, never truncated."""
+        self._invalidate(names)
+        for name in names:
+            sink = self.partial(name, durable=False)
+            sink.name = self._rename(sink.name, name)
+            yield sink
 
     def appending(self, name: str) -> Sink:
         sink = self._sink(self.path(name), os.O_CREAT, durable=False)
         try:
             if LocalFile(sink.name).compression() != "none":
-                raise ValueError(f"cannot append to {self.shown(name)}, which is compressed")
+                raise ValueError(f"cannot append to {plain(self.shown(name))}, which is compressed")
             build_index(sink.name, max_record_bytes=2**62)  # Refuses a file with a broken end.
+            self._invalidate([name])
         except BaseException:
             sink.release()
             raise
@@ -133,12 +137,25 @@ class LocalFolder(Folder):
 
     def publish(self, staged: dict[str, str], obsolete: list[str], is_set: bool) -> None:
         with self._marked() if is_set else contextlib.nullcontext():
-            remove_beside(self._folder, [*staged, *obsolete])
+            self._invalidate([*staged, *obsolete])
             for name, path in staged.items():
                 self._rename(path, name)
             for name in obsolete:
                 self.remove(name)
             _os.sync_folder(self._folder)
+
+    def _invalidate(self, names: list[str]) -> None:
+        """Remove what was saved for files that are about to change, under each name they have."""
+        paths = {hop for name in names for hop in _hops(self.path(name))}
+        by_folder = defaultdict(set)
+        for folder, name in map(os.path.split, paths):
+            by_folder[folder].add(name)
+        for folder, changing in by_folder.items():
+            saved_in = os.path.join(folder, FOLDER)
+            if saved := _listing(saved_in):
+                changing |= _other_names(folder, changing)
+                for name in saved_for(changing, saved):
+                    _remove_stale(os.path.join(saved_in, name))
 
     def _rename(self, path: str, name: str) -> str:
         target = self._target(name)
@@ -162,3 +179,42 @@ class LocalFolder(Folder):
                 os.unlink(marker)
                 _os.sync_folder(self._folder)
                 return
+
+
+def _hops(path: str) -> Iterator[str]:
+    """`path`, and each path that symbolic links lead through from there."""
+    for _ in range(_MOST_LINKS):
+        yield path
+        if not os.path.islink(path):
+            return
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _other_names(folder: str, names: set[str]) -> set[str]:
+    """The symbolic and hard links in `folder` to the files of these names."""
+    inodes, found = set(), set()
+    for name in names:
+        with contextlib.suppress(OSError):
+            inodes.add(os.stat(os.path.join(folder, name)).st_ino)
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries if inodes else ():
+            with contextlib.suppress(OSError):  # A link to nothing.
+                if (entry.stat().st_ino if entry.is_symlink() else entry.inode()) in inodes:
+                    found.add(entry.name)
+    return found
+
+
+def _remove_stale(path: str) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        warn(f"{plain(path)} is out of date now, and cannot be removed: {error.strerror}")

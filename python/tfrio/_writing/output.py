@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 import operator
 import os
+import threading
 import warnings
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .. import _core, _os
-from .._storage.compression import Deflater, from_suffix, normalise
+from .. import _core
+from .._storage.compression import Deflater, for_writing
 from .._storage.sources import Options, local_name
 from .._storage.urls import is_url, split_url
 from .._threads import map_on_threads, thread_count
+from .._wording import plain
 from .folders import Folder, LocalFolder
 from .sinks import ObjectSink, Sink, is_stream
 
 _BUFFER_BYTES = 1 << 20
 _BUFFER_BYTES_A_SHARD = 8 << 10
+# For the buffer of a compressing writer, and as much again for its shards' unfinished blocks.
+_MOST_GATHERED_BYTES = 32 << 20
 
 
 class WriteSettings(NamedTuple):
@@ -45,57 +51,75 @@ class WriteSettings(NamedTuple):
             raise ValueError("max_shard_bytes needs atomic=True: names wait for the shard count")
 
 
-def open_folder(path: Any, storage_options: Options) -> Folder:
+def open_folder(path: Any, compression: str | None, storage_options: Options) -> Folder:
     if not is_url(path):
-        return LocalFolder(local_name(path))
+        return LocalFolder(local_name(path), compression)
     from .uploads import RemoteFolder
 
-    return RemoteFolder(path, storage_options)
+    return RemoteFolder(path, compression, storage_options)
 
 
 class _Shard:
     def __init__(self, sink: Sink, deflater: Deflater | None) -> None:
         self.sink, self._deflater = sink, deflater
         self.size = 0  # Of its frames, before compression.
+        self._writes = 0
+        self.lock = threading.Lock()  # Held by the thread that writes to it, if there are several.
 
     def write(self, frames: memoryview) -> None:
         self.size += len(frames)
-        for data in self._deflater.compress(frames) if self._deflater else (frames,):
-            self.sink.write(data)
+        self._store(self._deflater.compress(frames) if self._deflater else (frames,))
 
     def flush(self) -> None:
-        for data in self._deflater.flush() if self._deflater else ():
-            self.sink.write(data)
+        self._store(self._deflater.flush() if self._deflater else ())
         self.sink.flush()
 
     def end_stream(self) -> None:
         deflater, self._deflater = self._deflater, None
-        for data in deflater.finish() if deflater else ():
+        self._store(deflater.finish() if deflater else ())
+
+    def _store(self, pieces: Iterable[Any]) -> None:
+        for data in pieces:
+            self._writes += 1
             self.sink.write(data)
+
+    def mark(self) -> tuple[Any, ...]:
+        deflater = self._deflater
+        return self.size, self._writes, self.sink.position(), deflater, deflater and deflater.mark()
+
+    def return_to(self, mark: tuple[Any, ...]) -> None:
+        self.size, writes, position, self._deflater, deflated = mark
+        if self._deflater:
+            self._deflater.return_to(deflated)
+        if self._writes != writes:
+            self.sink.cut_back(position)
 
 
 class Output:
-    """For one thread at a time. After an error of the disk it refuses all but `abandon`."""
+    """Use it under `lock`. After an error of the disk it refuses all but `abandon`."""
 
     def __init__(self, path: Any, settings: WriteSettings) -> None:
+        self.lock = threading.RLock()  # A signal handler may use the writer during a write.
         self.frames = _core.Frames()  # Not yet written.
-        self.buffer_bytes = max(_BUFFER_BYTES, (settings.shards or 1) * _BUFFER_BYTES_A_SHARD)
-        self.process = _os.process
+        self.closed = False
         self._settings = settings
         self._shards: list[_Shard] = []
         self._turn = 0
+        self._steps_failed = 0
         self._failed = False
+        self._put_off: list[Callable[[], None]] | None = None  # A list while a step is under way.
         self._sharded = bool(settings.shards or settings.max_shard_bytes)
         target = path if hasattr(path, "write") or is_url(path) else local_name(path)
-        plain_name = split_url(target)[0] if is_url(target) else target
-        suffix_says = from_suffix(plain_name) if isinstance(target, str) else "none"
-        chosen = normalise(settings.compression)
-        self._compression = suffix_says if chosen == "auto" else chosen
-        settings.check(self._compression != "none")
+        name = split_url(target)[0] if is_url(target) else target if isinstance(target, str) else ""
+        self._compression = for_writing(name, settings.compression)
+        compresses, shards = self._compression != "none", settings.shards or 1
+        settings.check(compresses)
+        self.buffer_bytes = max(_BUFFER_BYTES, shards * _BUFFER_BYTES_A_SHARD)
+        if compresses:
+            self.buffer_bytes = min(self.buffer_bytes, _MOST_GATHERED_BYTES)
         self._threads = thread_count(settings.threads)
         # Many shards take a thread each, so that none has to gather blocks for all the threads.
-        is_many = self._compression != "none" and (settings.shards or 1) >= self._threads
-        self._shards_at_once = self._threads if is_many else 1
+        self._shards_at_once = self._threads if compresses and shards >= self._threads else 1
         self._deflater()  # Refuses a bad level before any file is made.
         self._folder: Folder | None = None
         self._atomic = False
@@ -109,12 +133,12 @@ class Output:
             raise ValueError(
                 "a remote file appears whole, so a URL needs atomic=True and append=False"
             )
-        self._folder = folder = open_folder(target, settings.storage_options)
-        names = self._names(folder, settings.shards or 1)
+        self._folder = folder = open_folder(target, settings.compression, settings.storage_options)
+        names = self._names(folder, shards)
         self._obsolete(folder, names if settings.shards else [])
         try:
-            for name in names:
-                self._open(folder, name)
+            for sink in self._sinks(folder, names):
+                self._shards.append(_Shard(sink, self._deflater()))
         except BaseException:
             self.discard()
             raise
@@ -128,9 +152,9 @@ class Output:
     def _deflater(self) -> Deflater | None:
         if self._compression == "none":
             return None
-        return Deflater(
-            self._compression, self._settings.level, self._threads // self._shards_at_once
-        )
+        threads = self._threads // self._shards_at_once
+        share = _MOST_GATHERED_BYTES // (self._settings.shards or 1)
+        return Deflater(self._compression, self._settings.level, threads, share)
 
     def _names(self, folder: Folder, count: int) -> list[str]:
         return folder.shard_names(count) if self._sharded else [folder.stem + folder.suffix]
@@ -138,28 +162,114 @@ class Output:
     def _obsolete(self, folder: Folder, own: list[str]) -> list[str]:
         return folder.other_shards(own, self._settings.overwrite) if self._sharded else []
 
-    def _open(self, folder: Folder, name: str) -> None:
+    def _sinks(self, folder: Folder, names: list[str]) -> Iterable[Sink]:
         if self._atomic:
-            sink = folder.partial(name)
-        else:
-            assert isinstance(folder, LocalFolder)
-            sink = folder.appending(name) if self._settings.append else folder.direct(name)
-        self._shards.append(_Shard(sink, self._deflater()))
+            return map(folder.partial, names)
+        assert isinstance(folder, LocalFolder)
+        return map(folder.appending, names) if self._settings.append else folder.direct(names)
 
-    def _begin(self) -> None:
+    def check_open(self) -> None:
+        if self.closed:
+            raise ValueError("the writer is closed")
+
+    def write(self, frames: memoryview) -> None:
+        """Add all of these frames or none."""
+        self.check_open()
+        if self._is_small(frames, self.frames) or self._put_off is not None:
+            self.frames.append_frames(frames)
+            self.check_open()  # A signal handler may have closed it just before.
+        else:
+            self.spill()
+            self._attempt(lambda: self._distribute(frames), is_batch=True)
+
+    def write_pieces(self, pieces: Iterable[memoryview]) -> None:
+        """As `write`, for a batch that is made while it is written."""
+        self.check_open()
+        rest = self._joined(pieces)
+        first = list(itertools.islice(rest, 2))
+        if len(first) < 2 or self._put_off is not None:
+            return self.write(memoryview(b"".join([*first, *rest])))
+
+        def distribute_all() -> None:
+            for frames in itertools.chain(first, rest):
+                self._distribute(frames)
+
+        self.spill()
+        self._attempt(distribute_all, is_batch=True)
+
+    def _is_small(self, frames: memoryview, buffer: _core.Frames) -> bool:
+        """A large piece is not worth copying, even if it would fit."""
+        return len(buffer) + 4 * len(frames) < self.buffer_bytes
+
+    def _joined(self, pieces: Iterable[memoryview]) -> Iterator[memoryview]:
+        small = _core.Frames()
+        for frames in pieces:
+            if self._is_small(frames, small):
+                small.append_frames(frames)
+            else:
+                yield from filter(None, (small.take(), frames))
+        yield from filter(None, [small.take()])
+
+    def spill(self, flush: bool = False) -> None:
+        """Pass on the buffered frames. An interruption leaves them buffered."""
+        self.check_open()
+        if self._put_off is not None:
+            return self._put_off.append(lambda: None if self.closed else self.spill(flush))
+        taken: list[memoryview] = []
+
+        def pass_on() -> None:
+            # One call, so that no signal comes between taking the frames and noting them.
+            taken.extend(map(_core.Frames.take, [self.frames]))
+            self._distribute(taken[0])
+            for shard in self._shards if flush else ():
+                shard.flush()
+
+        def put_back() -> None:
+            self.frames.append_frames(b"".join([*taken, self.frames.take()]))
+
+        if flush or self.frames:
+            self._attempt(pass_on, is_batch=False, put_back=put_back)
+
+    def _attempt(
+        self, step: Callable[[], None], is_batch: bool, put_back: Callable[[], None] = lambda: None
+    ) -> None:
+        """Do all of `step`, or take back what it did. Failing that, the output is not whole."""
+        self.check_open()
+        self._check_whole()
+        count, turn = len(self._shards), self._turn
+        in_use = self._shards[-1:] if self._settings.max_shard_bytes else self._shards
+        marks = [shard.mark() for shard in in_use]
+        try:
+            self._failed, self._put_off = True, []
+            step()
+            self._failed = False
+        except BaseException as error:
+            self._steps_failed += 1
+            # A disk's error is final. As much of the buffer as it took is then worth keeping.
+            is_final = isinstance(error, OSError) and error.errno is not None
+            if is_batch or not is_final:
+                with contextlib.suppress(OSError, ValueError):
+                    self._failed = True
+                    self._drop(self._shards[count:])
+                    del self._shards[count:]
+                    for shard, mark in zip(in_use, marks, strict=True):
+                        with shard.lock:
+                            shard.return_to(mark)
+                    put_back()
+                    self._turn, self._failed = turn, is_final
+            raise
+        finally:
+            put_off, self._put_off = self._put_off, None
+            for action in put_off or ():
+                action()
+
+    def _check_whole(self) -> None:
         if self._failed:
             raise OSError(errno.EIO, "an earlier write failed part way, so the output is not whole")
-        self._failed = True  # Until the step is through.
-
-    def write(self, frames: memoryview | None = None) -> None:
-        """Pass on the buffered frames, and then `frames`."""
-        self._begin()
-        for data in self.frames.take(), frames:
-            if data:
-                self._distribute(data)
-        self._failed = False
 
     def _distribute(self, frames: memoryview) -> None:
+        if not frames:
+            return
         if (limit := self._settings.max_shard_bytes) and (folder := self._folder):
             while frames:
                 shard = self._shards[-1]
@@ -169,24 +279,36 @@ class Output:
                 if frames:
                     shard.end_stream()
                     shard.sink.finish()
-                    self._open(folder, f"{folder.stem}-{len(self._shards):05}{folder.suffix}")
+                    sink = folder.partial(f"{folder.stem}-{len(self._shards):05}{folder.suffix}")
+                    self._shards.append(_Shard(sink, self._deflater()))
         elif len(self._shards) == 1:
             self._shards[0].write(frames)
         else:
             hands, self._turn = _core.deal_frames(frames, len(self._shards), self._turn)
             dealt = [pair for pair in zip(self._shards, hands, strict=True) if pair[1]]
-            map_on_threads(lambda pair: pair[0].write(pair[1]), dealt, self._shards_at_once)
+            steps_failed = self._steps_failed
 
-    def flush(self) -> None:
-        self.write()
-        self._begin()
-        for shard in self._shards:
-            shard.flush()
-        self._failed = False
+            def write(pair: tuple[_Shard, memoryview]) -> None:
+                with pair[0].lock:  # An interruption may leave this thread running.
+                    if self._steps_failed == steps_failed:
+                        pair[0].write(pair[1])
+
+            map_on_threads(write, dealt, self._shards_at_once)
+
+    def end(self, finish: Callable[[], None]) -> None:
+        """Refuse all further records, and call `finish`, unless that was done before.
+
+        Where a signal handler does this in the middle of a step, `finish` waits for its end.
+        """
+        if not self.closed:
+            self.frames.close()
+            self.closed = True
+            finish() if self._put_off is None else self._put_off.append(finish)
 
     def _end_streams(self) -> None:
-        self.write()
-        self._begin()
+        self._check_whole()
+        self._failed = True
+        self._distribute(self.frames.take())
         map_on_threads(_Shard.end_stream, self._shards, self._shards_at_once)
 
     def publish(self) -> None:
@@ -217,28 +339,30 @@ class Output:
 
     def abandon(self, why: str) -> None:
         """Keep what was written, without publishing it."""
-        if self.process is not _os.process:
-            return
         try:
             if not self._failed:
                 self._end_streams()
         finally:
-            self._release()
+            _release(self._shards)
             if self._atomic:
                 more = f" and {len(self._shards) - 1} more beside it" * (len(self._shards) > 1)
                 warnings.warn(
-                    f"a writer {why}, so {self.paths[0]} was not published; its records are in "
-                    f"{self._shards[0].sink.name}{more}",
+                    f"a writer {why}, so {plain(self.paths[0])} was not published; its records "
+                    f"are in {plain(self._shards[0].sink.name)}{more}",
                     stacklevel=2,
                 )
 
     def discard(self) -> None:
-        self._release()
-        for shard in self._shards if self._atomic else ():
+        self._drop(self._shards)
+
+    def _drop(self, shards: list[_Shard]) -> None:
+        _release(shards)
+        for shard in shards if self._atomic else ():
             with contextlib.suppress(OSError):
                 os.unlink(shard.sink.name)
 
-    def _release(self) -> None:
-        for shard in self._shards:
-            with contextlib.suppress(OSError):
-                shard.sink.release()
+
+def _release(shards: list[_Shard]) -> None:
+    for shard in shards:
+        with contextlib.suppress(OSError):
+            shard.sink.release()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,14 @@ class Sink:
     name: str  # Where the bytes are now.
 
     def write(self, data: Any) -> None:
+        raise NotImplementedError
+
+    def position(self) -> int | None:
+        """How far it is written, if `cut_back` can return there."""
+        raise NotImplementedError
+
+    def cut_back(self, position: int | None) -> None:
+        """Take back what was written since `position`, or raise `OSError`."""
         raise NotImplementedError
 
     def flush(self) -> None:
@@ -39,12 +48,26 @@ class ObjectSink(Sink):
         self._own = isinstance(target, str)
         self._file = open(target, "wb", buffering=0) if self._own else target  # noqa: SIM115
         self.name = name_of(self._file)
+        self._ends_here = isinstance(self._file, io.BytesIO)
+        with contextlib.suppress(OSError):
+            if isinstance(self._file, io.FileIO | io.BufferedWriter | io.BufferedRandom):
+                self._ends_here = os.fstat(self._file.fileno()).st_size <= self._file.tell()
 
     def write(self, data: Any) -> None:
         rest = memoryview(data)
         while rest:
             written = self._file.write(rest)
             rest = rest[len(rest) if written is None else written :]
+
+    def position(self) -> int | None:
+        return self._file.tell() if self._ends_here else None
+
+    def cut_back(self, position: int | None) -> None:
+        # The caller may have data further on.
+        if position is None or self._file.tell() != self._file.seek(0, os.SEEK_END):
+            raise OSError(errno.ESPIPE, "what was written cannot be taken back", self.name)
+        self._file.truncate(position)
+        self._file.seek(position)
 
     def flush(self) -> None:
         if hasattr(self._file, "flush"):
@@ -59,13 +82,14 @@ class FileSink(Sink):
         self.name = path
         self._syncer = Syncer() if durable else None
         self._fd: int | None = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o666)
-        self._inode = os.fstat(self._fd).st_ino
         is_free = True
         with contextlib.suppress(OSError):  # This file system may have no locks.
             is_free = _os.try_lock(self._fd)
         if not is_free:
             os.close(self._fd)
             raise BlockingIOError(errno.EBUSY, "another writer has this file open", path)
+        status = os.fstat(self._fd)
+        self._inode, self._size = status.st_ino, status.st_size
         if not keep_open:
             self.release()
 
@@ -87,8 +111,18 @@ class FileSink(Sink):
     def write(self, data: Any) -> None:
         with self._descriptor() as fd:
             _os.write_all(fd, data)
+            self._size += len(data)
             if self._syncer:
                 self._syncer.wrote(fd, len(data), self._fd is not None)
+
+    def position(self) -> int:
+        return self._size
+
+    def cut_back(self, position: int | None) -> None:
+        assert position is not None
+        with self._descriptor() as fd:
+            os.ftruncate(fd, position)
+        self._size = position
 
     def finish(self) -> None:
         if self._syncer:

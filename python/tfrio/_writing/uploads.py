@@ -23,8 +23,8 @@ _UPLOADS_AT_ONCE = 4
 
 
 class RemoteFolder(Folder):
-    def __init__(self, url: str, options: Options) -> None:
-        super().__init__(split_url(url)[0].rpartition("/")[2])
+    def __init__(self, url: str, compression: str | None, options: Options) -> None:
+        super().__init__(split_url(url)[0].rpartition("/")[2], compression)
         self._url = url
         self._server = Server(url, options)
         if is_http(url):

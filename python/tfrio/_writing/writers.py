@@ -16,15 +16,28 @@ from .output import Output, WriteSettings
 
 W = TypeVar("W", bound="_Writer")
 
+_LAST_WAIT_SECONDS = 10  # At exit, for a daemon thread that is writing.
+
+
+def _abandon_dropped(output: Output, process: object) -> None:
+    if (
+        process is _os.process
+        and not output.closed
+        and output.lock.acquire(timeout=_LAST_WAIT_SECONDS)
+    ):
+        try:
+            output.end(lambda: output.abandon("was never closed"))
+        finally:
+            output.lock.release()
+
 
 class _Writer:
     def __init__(self, path: Any, settings: WriteSettings) -> None:
         self._threads = thread_count(settings.threads)
         self._output = Output(path, settings)
         self._process = _os.process
-        self._lock = threading.RLock()  # A signal handler may close the writer during a write.
-        self._closed = False
-        self._if_dropped = weakref.finalize(self, self._output.abandon, "was never closed")
+        self._lock = self._output.lock
+        weakref.finalize(self, _abandon_dropped, self._output, self._process)
 
     @property
     def paths(self) -> list[str]:
@@ -36,44 +49,20 @@ class _Writer:
             raise RuntimeError("this writer belongs to the parent process; make one after the fork")
         return self._lock
 
-    def _open_output(self) -> Output:
-        if self._closed:
-            raise ValueError("the writer is closed")
-        return self._output
-
-    def _end(self) -> bool:
-        """Refuse all further records. True the first time."""
-        self._output.frames.close()
-        self._closed = True
-        return bool(self._if_dropped.detach())
-
-    def _write_frames(self, pieces: Iterable[memoryview]) -> None:
-        with self._locked():
-            self._open_output()
-            for frames in pieces:
-                output = self._open_output()
-                # A large piece is not worth copying, even if it would fit.
-                if len(output.frames) + 4 * len(frames) < output.buffer_bytes:
-                    output.frames.append_frames(frames)
-                else:
-                    output.write(frames)
-
     def flush(self) -> None:
         """Hand all records to the operating system. Only `close()` publishes atomic files."""
         with self._locked():
-            self._open_output().flush()
+            self._output.spill(flush=True)
 
     def close(self) -> None:
         """Finish the files, and give them their names. A second call does nothing."""
         with self._locked():
-            if self._end():
-                self._output.publish()
+            self._output.end(self._output.publish)
 
     def _discard(self) -> None:
         """Close the writer, and remove its unpublished files."""
         with self._locked():
-            if self._end():
-                self._output.discard()
+            self._output.end(self._output.discard)
 
     def __enter__(self: W) -> W:
         return self
@@ -84,8 +73,7 @@ class _Writer:
         if kind is None:
             return self.close()
         with self._lock:
-            if self._end():
-                self._output.abandon(f"was left by {kind.__name__}")
+            self._output.end(lambda: self._output.abandon(f"was left by {kind.__name__}"))
 
     def __reduce__(self) -> Any:
         raise TypeError("a writer cannot be pickled; give each process a file of its own")
@@ -105,7 +93,7 @@ def discarding(writer: W) -> Iterator[W]:
 class RecordWriter(_Writer):
     """Writes payloads to TFRecord files. `path` is a path, a URL or a binary file object.
 
-    - `compression`: `"auto"` goes by the suffix (`.gz`, `.zlib`); or `None`, `"gzip"`, `"zlib"`.
+    - `compression`: `"auto"` goes by the suffix, such as `.gz`; or `None`, `"gzip"`, `"zlib"`.
     - `level`: of the compression, 0 to 9.
     - `append`: add to one uncompressed file.
     - `atomic`: write hidden files, which only `close()` or a clean end of `with` publishes.
@@ -144,16 +132,19 @@ class RecordWriter(_Writer):
     def write(self, data: Any) -> None:
         """Add one record: `bytes`, or anything else with the buffer protocol."""
         with self._locked():
-            output = self._open_output()
+            output = self._output
+            output.check_open()
             output.frames.append(data)
-            if len(output.frames) >= output.buffer_bytes or self._closed:
-                self._open_output().write()
+            if len(output.frames) >= output.buffer_bytes or output.closed:
+                output.spill()
 
     def write_batch(self, records: Iterable[Any]) -> None:
-        """Add many records: all of them, or, if one is refused, none."""
+        """Add many records: all of them, or, after a refusal or an interruption, none."""
         if isinstance(records, bytes | bytearray | memoryview | str):
             raise TypeError("write_batch takes a list of records; write takes one")
-        self._write_frames([_core.frame_all(records)])
+        frames = _core.frame_all(records)
+        with self._locked():
+            self._output.write(frames)
 
 
 class ExampleWriter(_Writer):
@@ -201,17 +192,18 @@ class ExampleWriter(_Writer):
             size = self._append_quickly(values, output.frames, self._acquire, self._release)
             if size >= output.buffer_bytes:
                 with self._lock:
-                    if not self._closed:  # Or closing has written the record.
-                        output.write()
+                    if not output.closed:  # Or closing has written the record.
+                        output.spill()
             if size:
                 return
         with self._locked():
-            self._encoder.append(values, feature_lists, self._open_output().frames)
-            if len(output.frames) >= output.buffer_bytes or self._closed:
-                self._open_output().write()
+            output.check_open()
+            self._encoder.append(values, feature_lists, output.frames)
+            if len(output.frames) >= output.buffer_bytes or output.closed:
+                output.spill()
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
-        """Add a record for each row: all of them, or, if a value is refused, none.
+        """Add a record for each row: all of them, or, after a refusal or an interruption, none.
 
         A column is an array, a `Ragged`, a `Sparse`, or a list with a value for each record.
         """
@@ -223,10 +215,11 @@ class ExampleWriter(_Writer):
         def encode(start: int) -> memoryview:
             return ready.encode(start, start + step, 2 * min(weight, piece_bytes))
 
-        if self._threads == 1 or len(starts) < 3:
-            return self._write_frames(map(encode, starts))
-        pieces = ReadAhead(starts, encode, threads=self._threads, depth=2 * self._threads)
-        try:
-            self._write_frames(pieces)
-        finally:
-            pieces.close()
+        with self._locked():
+            if len(starts) == 1:
+                return self._output.write(encode(0))
+            if self._threads == 1 or len(starts) < 3:
+                return self._output.write_pieces(map(encode, starts))
+            pieces = ReadAhead(starts, encode, threads=self._threads, depth=2 * self._threads)
+            with contextlib.closing(pieces):
+                self._output.write_pieces(pieces)

@@ -37,7 +37,9 @@ class TFRecordDatasink(Datasink[Written]):  # type: ignore[misc]
         Encoder(features)  # Refuses a bad spec before any task runs.
         self._features, self._overwrite, self._min_rows = features, overwrite, min_rows_per_file
         self._options = {"threads": 1, **options}
-        self._folder = open_folder(path, options.get("storage_options"))
+        self._folder = open_folder(
+            path, options.get("compression", "auto"), options.get("storage_options")
+        )
         self._job = os.urandom(8).hex()
         self.paths: list[str] = []
         self._folder.other_shards([], overwrite)
