@@ -82,7 +82,7 @@ class Store:
 
     @property
     def fs(self) -> Any:
-        own = vars(self._per_thread)
+        own: dict[Any, Any] = vars(self._per_thread)
         fs = own.get(_os.process, self._shared.get(_os.process))
         if fs is None:
             if self.protocol in _PACKAGES:
