@@ -73,17 +73,17 @@ class ParquetTables:
 
         with open_binary(source) as file:
             try:
-                metadata = pyarrow.parquet.read_metadata(file)
-                groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+                plain = pyarrow.parquet.ParquetFile(file)
+                fields = self._request.select({field.name: field for field in plain.schema_arrow})
+                self._check_types(fields, source)
+                groups = list(map(plain.metadata.row_group, range(plain.num_row_groups)))
                 stored = pyarrow.parquet.ParquetFile(
                     file,
-                    metadata=metadata,
+                    metadata=plain.metadata,
                     read_dictionary=_mostly_repeated(groups),
                     buffer_size=1 << 20,
                     pre_buffer=False,
                 )
-                fields = self._request.select({field.name: field for field in stored.schema_arrow})
-                self._check_types(fields, source)
                 widths = (group.total_byte_size // max(group.num_rows, 1) for group in groups)
                 rows = min(max(_BATCH_BYTES // (max(widths, default=0) + 1), 1), 1 << 16)
                 yield from stored.iter_batches(rows, columns=list(fields))
@@ -94,15 +94,13 @@ class ParquetTables:
         """A column that holds only nulls, which gives it the null type, goes with any other."""
         check_groups(self._request.groups, fields)
         known = self._types = self._types or dict.fromkeys(fields, pa.null())
-        for name in [*fields, *known]:
-            if name in fields and name in known:
-                kind = fields[name].type
-                kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-                known[name] = kind if known[name] == pa.null() else known[name]
-                if kind in (known[name], pa.null()):
-                    continue
+        for name in fields.keys() & known.keys():
+            known[name] = fields[name].type if known[name] == pa.null() else known[name]
+        if fields.keys() != known.keys() or any(
+            field.type not in (known[name], pa.null()) for name, field in fields.items()
+        ):
             message = f"its columns differ from those of {self._sources[0].name} in name or type"
-            raise ParseError(message, path=source.name, key=name)
+            raise ParseError(message, path=source.name)
 
 
 def _mostly_repeated(groups: list[Any]) -> list[str]:
@@ -124,6 +122,8 @@ def _write(
     try:
         for batch in batches_of(batches):
             columns = unique([(name, batch[i]) for i, name in enumerate(batch.schema.names)])
+            if request.float64:  # One of Arrow's tensors is stored flat, as a float list would be.
+                columns = {key: getattr(c, "storage", c) for key, c in columns.items()}
             columns = regroup(
                 columns, request.groups, functools.partial(_joined, request, records, path)
             )
