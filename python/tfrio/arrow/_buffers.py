@@ -58,7 +58,7 @@ def to_numpy(array: pa.Array) -> Any:
     if types.is_boolean(kind):
         array = array.cast(kind := pa.uint8())
         return to_numpy(array).view(bool)
-    if holds_bytes(kind):
+    if not types.is_primitive(kind) and holds_bytes(kind):
         array = array.cast(pa.large_binary())
         _, offsets, data = array.buffers()
         if not count:

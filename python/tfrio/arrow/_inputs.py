@@ -29,7 +29,10 @@ def batches_of(data: Any) -> Iterator[pa.RecordBatch]:
             if kind == sys.modules["polars"].Object:
                 raise TypeError(f"cannot write {key!r}: Polars gives only the addresses of objects")
     if isinstance(data, pa.RecordBatch):
-        size = data.get_total_buffer_size() + len(data) * sum(map(_widest_entry, data.columns))
+        coded = (
+            data[i] for i, kind in enumerate(data.schema.types) if pa.types.is_dictionary(kind)
+        )
+        size = data.get_total_buffer_size() + len(data) * sum(map(_widest_entry, coded))
         step = max(len(data) * _SLICE_BYTES // max(size, 1), 1)
         yield from (data.slice(start, step) for start in range(0, len(data), step))
         return
@@ -57,9 +60,9 @@ def _is_frame(data: object, library: str) -> bool:
     return library in sys.modules and isinstance(data, sys.modules[library].DataFrame)
 
 
-def _widest_entry(column: pa.Array) -> int:
+def _widest_entry(column: pa.DictionaryArray) -> int:
     """The most bytes that a row gains when its column's dictionary is decoded."""
-    if not pa.types.is_dictionary(column.type) or not holds_bytes(column.type.value_type):
+    if not holds_bytes(column.type.value_type):
         return 0
     return int(np.diff(to_numpy(column.dictionary).offsets).max(initial=0))
 

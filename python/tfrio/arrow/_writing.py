@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrays import Int64s, Sparse, unchecked_ragged
+from .._arrays import Int64s, Ragged, Sparse, unchecked_ragged
 from .._core import PackedBytes
 from .._faults import warn
 from .._features.dtypes import is_bytes
@@ -20,6 +20,7 @@ from ._buffers import to_numpy
 from ._inputs import batches_of
 from ._leaves import Leaf, Level, fixed_levels, leaves
 
+_PLAIN = {kind.id for kind in (pa.int32(), pa.int64(), pa.float32(), pa.float64())}
 _UNNAMED_INDEX = "__index_level_"
 Specs = Mapping[str, Feature] | None
 
@@ -33,35 +34,49 @@ def open_writer(path: Any, features: Specs, **options: Any) -> ExampleWriter:
 
 def write(writer: ExampleWriter, data: Any, features: Specs) -> int:
     """Returns the number of rows. `writer` and `features` are those of `open_writer`."""
-    rows, is_float = 0, dict[str, bool]()
-
-    def column(leaf: Leaf) -> Any:
-        now = pa.types.is_floating(leaf.values.type)
-        if features is None and len(leaf.values) and is_float.setdefault(leaf.key, now) != now:
-            warn(
-                f"{leaf.key!r} holds floats in only some batches, so no one spec reads all its "
-                "records; cast it to one type (pandas turns integers with gaps into floats)"
-            )
-        return column_of(leaf, (features or {}).get(leaf.key))
-
+    rows, schema, is_float = 0, None, dict[str, bool]()
     for batch in batches_of(data):
-        writer.write_batch(columns_of(batch, column, features))
+        columns = columns_of(batch, features)
+        if features is None and batch.schema != schema:
+            schema = batch.schema
+            _compare_kinds(columns, is_float)
+        writer.write_batch(columns)
         rows += len(batch)
     return rows
 
 
+def _compare_kinds(columns: dict[str, Any], is_float: dict[str, bool]) -> None:
+    for key, values in columns.items():
+        while isinstance(values, Ragged):
+            values = values.values
+        if isinstance(values, np.ndarray):
+            now = values.dtype.kind == "f"
+            if is_float.setdefault(key, now) != now:
+                warn(
+                    f"{key!r} holds floats in only some batches, so no one spec reads all its "
+                    "records; cast it to one type (pandas turns integers with gaps into floats)"
+                )
+
+
 def columns_of(
-    batch: pa.RecordBatch, column: Callable[[Leaf], Any], features: Specs = None
+    batch: pa.RecordBatch, features: Specs = None, column: Callable[[Leaf], Any] | None = None
 ) -> dict[str, Any]:
+    """`column` takes the place of `column_of`."""
     columns: dict[str, Any] = {}
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
         if name.startswith(_UNNAMED_INDEX) and batch.schema.pandas_metadata:
+            continue
+        if array.type.id in _PLAIN and not (
+            array.null_count or features or column or name in columns
+        ):
+            columns[name] = to_numpy(array)  # The usual column, which needs no taking apart.
             continue
         for leaf in leaves(name, array, features or ()):
             with blaming(leaf.key):
                 if leaf.key in columns:
                     raise ValueError("two columns have this name")
-                columns[leaf.key] = column(leaf)
+                spec = (features or {}).get(leaf.key)
+                columns[leaf.key] = column(leaf) if column else column_of(leaf, spec)
     return columns
 
 
@@ -72,7 +87,7 @@ def column_of(leaf: Leaf, spec: Any = None) -> Any:
     elif spec is None and values.type == pa.uint64():
         values = _as_signed(leaf.key, values)
     if spec is None and not leaf.levels:
-        return to_numpy(values)  # The usual column, which needs no splits.
+        return to_numpy(values)
     records, *levels = leaf.levels or [Level(np.arange(len(values) + 1))]
     present = np.diff(records.splits).astype(bool)
     if spec and spec._sparse_shape:

@@ -96,9 +96,7 @@ class TFRecordDatasource(Datasource):  # type: ignore[misc]
     ) -> list[ReadTask]:
         keys = self._projection_map
         if keys and not self._layout.features and keys.keys() - self._layout.schema.names:
-            self._layout = self._prepare(sample=None)[
-                0
-            ]  # Records beyond the sample may have the key.
+            self._layout = self._prepare(sample=None)[0]  # Later records may have the key.
         layout = self._layout if keys is None else self._layout.only(list(keys))
         limit: dict[str, Any] = (
             {"per_task_row_limit": per_task_row_limit} if per_task_row_limit else {}

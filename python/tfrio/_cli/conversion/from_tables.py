@@ -130,7 +130,7 @@ def _write(
             gaps.update({key: c.null_count for key, c in columns.items() if c.null_count})
             grouped = pa.record_batch(columns, metadata=batch.schema.metadata)
             try:
-                writer.write_batch(columns_of(grouped, functools.partial(_stored, request)))
+                writer.write_batch(columns_of(grouped, column=functools.partial(_stored, request)))
             except (TypeError, ValueError) as error:
                 raise ParseError(f"{error}; --keys leaves a column out", path=path) from None
             records += len(batch)
