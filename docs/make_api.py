@@ -9,7 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-MODULES = ["tfrio", "tfrio.torch", "tfrio.tfds", "tfrio.arrow", "tfrio.text", "tfrio.ray"]
+MODULES = [
+    "tfrio",
+    "tfrio.images",
+    "tfrio.torch",
+    "tfrio.tfds",
+    "tfrio.arrow",
+    "tfrio.text",
+    "tfrio.ray",
+]
 PAGE = Path(__file__).with_name("api.md")
 
 

@@ -198,17 +198,16 @@ class Reader(Dataset, Generic[Item, Batch]):
     @overload
     def __getitem__(self: R, index: slice | list[int] | NDArray[Any]) -> R: ...
     def __getitem__(self, index: Any) -> Any:
-        if self._fetch is not None and type(index) is int and -(2**63) <= index < 2**63:
-            found = self._fetch(index if self._part is None else self._part.row(index))
+        if (fetch := self._fetch) and type(index) is int and -(2**63) <= index < 2**63:
+            found = fetch(index if self._part is None else self._part.row(index))
             if found is not None:
                 return found
         return super().__getitem__(index)
 
     def _row(self, index: int) -> Item:
         try:
-            if self._fetch is None:
-                self._fetch = self._fetcher()
-            found: Item | None = self._fetch(self._record(index)) if self._fetch else None
+            fetch = self._fetch = self._fetch or self._fetcher()
+            found: Item | None = fetch(self._record(index)) if fetch else None
             return next(iter(self._items(self._one(index))))[0] if found is None else found
         except _core.Fault as fault:
             raise self._error(fault) from None
