@@ -55,18 +55,18 @@ def test_grain(view):
 def test_tfds():
     folder = corpus.path("bridge_dataset/1.0.0")
     episodes = tfrio.tfds.DatasetReader(folder, "all", keys=["episode_metadata", "steps/action"])
-    lengths = np.array([len(episode["steps"]["action"]) for episode in episodes])
+    first = np.array([episode["steps"]["action"][0, 0] for episode in episodes])
     seen = []
 
-    def is_long(batch):
-        seen.append({name: list(inner) for name, inner in batch.items()})
-        return batch["steps"]["reward"].lengths > np.median(lengths)
+    def moves_far(batch):
+        seen.append({name: sorted(inner) for name, inner in batch.items()})
+        return batch["steps"]["action"].to_dense()[:, 0, 0] > np.median(first)
 
-    long = episodes.where(is_long, keys=["steps/reward"])
-    assert seen[0] == {"steps": ["reward"]} and type(long) is type(episodes)
-    assert long.indices.tolist() == np.flatnonzero(lengths > np.median(lengths)).tolist() != []
-    (batch,) = tfrio.Loader(long, len(long), shuffle_files=1)
-    assert sorted(batch["steps"]["action"].lengths) == sorted(lengths[long.indices])
+    far = episodes.where(moves_far, keys=["steps/action", "steps/reward"])
+    assert seen[0] == {"steps": ["action", "reward"]} and type(far) is type(episodes)
+    assert far.indices.tolist() == np.flatnonzero(first > np.median(first)).tolist() != []
+    (batch,) = tfrio.Loader(far, len(far), shuffle_files=1)
+    assert sorted(batch["steps"]["action"].to_dense()[:, 0, 0]) == sorted(first[far.indices])
     by = "episode_metadata/file_path"
     parts, mapped = (one.split([0.5, 0.5], by=by) for one in (episodes, episodes.map(dict)))
     assert [p.indices.tolist() for p in parts] == [p.indices.tolist() for p in mapped]
