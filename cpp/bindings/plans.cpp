@@ -115,7 +115,8 @@ py::object assemble_values(const StyledPlan& plan, const std::vector<py::bytes>&
   Column column;
   {
     const ReleaseGilFor work(bytes);
-    column = assemble_raw(features[0], items.data(), items.size(), false, false);
+    Assembly assembly{false, false};
+    column = assemble_raw(features[0], items.data(), items.size(), false, assembly);
   }
   return Results(py::none()).column(column, plan.styles[0], plan);
 }
@@ -154,6 +155,13 @@ void register_plans(py::module_& module) {
       .def("assemble_raw", assemble_values);
   module.def("parse_tensor", parse_one_tensor);
   module.def("describe", describe_record);
+  module.def("has_unknown_fields", [](py::handle data) {
+    try {
+      return has_unknown_fields(Borrowed(data).span());
+    } catch (const wire::Malformed&) {
+      return true;
+    }
+  });
 }
 
 }  // namespace tfrio::bindings

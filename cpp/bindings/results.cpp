@@ -19,6 +19,10 @@ py::array object_array(const Shape& shape, Make&& make) {
   return objects;
 }
 
+bool has_zero(const Buffer& flags) {
+  return flags.size() > 0 && std::memchr(flags.data(), 0, flags.size());
+}
+
 py::object pack(const Span* values, size_t count) {
   Buffer data, offsets;
   {
@@ -88,7 +92,8 @@ py::object Results::column(Column& column, const Style& style, const StyledPlan&
     return py::make_tuple(result, own_vector<int64_t>(std::move(*column.lengths)));
   for (size_t level = column.splits.size(); level-- > 0;) {
     py::object present = py::none();
-    if (level == 0 && column.present && style.bytes_as == BytesAs::packed) {
+    if (level == 0 && column.present &&
+        (style.bytes_as == BytesAs::packed || has_zero(*column.present))) {
       present = own_vector<bool>(std::move(*column.present));
     }
     result = call_python(plan.make_ragged, result,

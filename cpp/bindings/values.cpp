@@ -4,6 +4,8 @@ namespace tfrio::bindings {
 namespace {
 
 constexpr int kDeepest = 32;
+constexpr char kMissingValue[] =
+    "a mask or a null cannot be stored; fill it, or give None for a whole missing row";
 
 py::object numpy(const char* name) { return py::module_::import("numpy").attr(name); }
 
@@ -16,6 +18,19 @@ bool is_numpy_float(py::handle value) {
 bool has_masked_values(const py::array& array) {
   if (Py_TYPE(array.ptr()) == py::detail::npy_api::get().PyArray_Type_) return false;
   return py::module_::import("numpy.ma").attr("is_masked")(array).cast<bool>();
+}
+
+// NumPy turns the nulls of Arrow, Polars and pandas into NaN, and drops the masks in a sequence.
+bool hides_missing_values(py::handle container) {
+  static PyObject* ask = nullptr;
+  if (!ask)
+    ask = py::object(py::module_::import("tfrio._nulls").attr("hides_missing")).release().ptr();
+  return call_python(py::handle(ask), container).cast<bool>();
+}
+
+// A key may come from someone else's file, so its control characters are escaped.
+std::string cannot_write(std::string_view key) {
+  return "cannot write " + py::repr(py::str(key)).cast<std::string>() + ": ";
 }
 
 std::string type_name(py::handle value) { return Py_TYPE(value.ptr())->tp_name; }
@@ -39,17 +54,19 @@ void Values::reset(std::string_view key, const Rule& rule) {
 }
 
 void Values::refuse(const std::string& why) const {
-  throw py::value_error("cannot write '" + std::string(key_) + "': " + why);
+  throw py::value_error(cannot_write(key_) + why);
 }
 
 void Values::refuse_type(const std::string& why) const {
-  throw py::type_error("cannot write '" + std::string(key_) + "': " + why);
+  throw py::type_error(cannot_write(key_) + why);
 }
 
 // Afterwards values of `kind` can be stored as `kind_`. Integers may become floats, as in NumPy.
 void Values::settle(Kind kind) {
-  if (kind == kind_ || (kind == Kind::ints && kind_ == Kind::floats)) return;
+  if (kind == kind_) return;
   const bool has_rule = rule_->dtype != DType::none;
+  if (!has_rule && count_ == 0) kind_ = Kind::none;  // An empty array's kind yields to any value's.
+  if (kind == Kind::ints && kind_ == Kind::floats) return;
   if (kind_ == Kind::ints && kind == Kind::floats && !has_rule) {
     Buffer floats;
     to_floats(DType::int64, own_.data(), count_, floats.grow(4 * count_));
@@ -94,6 +111,7 @@ Shape Values::add(py::handle value, int depth) {
     if (!array || (array.dtype().kind() == 'O' && array.ndim() == 0)) {
       refuse_type("a " + type_name(value) + " is neither numbers nor bytes");
     }
+    if (array.ndim() > 0 && hides_missing_values(value)) refuse_type(kMissingValue);
     return add_array(array, false, depth);
   }
   ++count_;
@@ -177,8 +195,7 @@ Shape Values::add_array(py::array array, bool may_borrow, int depth) {
   const Shape shape(array.shape(), array.shape() + array.ndim());
   const size_t count = array.size();
   const char letter = array.dtype().kind();
-  if (has_masked_values(array))
-    refuse_type("a mask cannot be stored; fill the array, or give None");
+  if (has_masked_values(array)) refuse_type(kMissingValue);
   if (count == 0 && kind_ != Kind::none) return shape;
   if (letter == 'O' || letter == 'S' || letter == 'U' || letter == 'T') {
     if (count == 0) settle(Kind::bytes);

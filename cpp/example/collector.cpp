@@ -1,6 +1,7 @@
 #include "example/collector.h"
 
 #include <algorithm>
+#include <new>
 
 #include "base/fault.h"
 
@@ -11,6 +12,9 @@ namespace {
   throw Fault(Cause::parse, why, field.key);
 }
 
+// Room for longer rows waits until a record shows that the declared shape is real.
+bool is_written_in_place(const Field& field) { return field.count <= 32; }
+
 void zeros(Buffer& buffer, size_t bytes, size_t expected_bytes) {
   buffer.reserve(expected_bytes);
   buffer.resize(bytes);
@@ -19,27 +23,42 @@ void zeros(Buffer& buffer, size_t bytes, size_t expected_bytes) {
 
 }  // namespace
 
-uint8_t* write_fill(const Field& field, uint8_t* out) {
-  if (field.dtype != DType::bytes)
-    return copy_bytes(out, field.fill[0].data(), field.fill[0].size());
-  for (const std::string& value : field.fill) {
-    store(out, span_of(value));
-    out += sizeof(Span);
+void repeat_bytes(uint8_t* out, size_t given, size_t size) {
+  for (; given < size; given *= 2) std::memcpy(out + given, out, std::min(given, size - given));
+}
+
+uint8_t* write_fill(const Field& field, uint8_t* out, size_t size) {
+  if (size == 0) return out;
+  uint8_t* end = out;
+  if (field.dtype != DType::bytes) {
+    end = copy_bytes(out, field.fill[0].data(), field.fill[0].size());
+  } else {
+    for (const std::string& value : field.fill) {
+      store(end, span_of(value));
+      end += sizeof(Span);
+    }
   }
-  return out;
+  repeat_bytes(out, end - out, size);
+  return out + size;
+}
+
+void expect_rows(Buffer& buffer, size_t rows, size_t row_bytes) try {
+  buffer.reserve(byte_count(rows, row_bytes));
+} catch (const std::bad_alloc&) {
 }
 
 void Collected::begin(const Field& field, size_t absent, size_t records) {
   dtype = field.dtype;
   view = nullptr;
   count = 0;
+  expected_records_ = records;
   values.resize(0);
   const size_t known = 8 * (absent + 1), expected = 8 * (records + 1);
   if (field.in_lists) zeros(steps, known, expected);
+  if (field.in_lists || field.count == kAnyCount) zeros(present, absent, records);
   if (field.count == kAnyCount) {
     zeros(splits, field.in_lists ? 8 : known, expected);
-    zeros(present, absent, records);
-  } else if (!field.in_lists) {
+  } else if (!field.in_lists && is_written_in_place(field)) {
     reserve_rows(records, field.count);
   }
 }
@@ -63,7 +82,7 @@ void Collected::add(const Field& field, size_t record, const Span* entry, bool m
       });
     }
     steps.push(rows);
-    if (field.count == kAnyCount) present.push<uint8_t>(entry != nullptr);
+    present.push<uint8_t>(entry != nullptr);
     return;
   }
   list.clear();
@@ -74,9 +93,13 @@ void Collected::add(const Field& field, size_t record, const Span* entry, bool m
   }
   if (field.count == kAnyCount) {
     present.push<uint8_t>(stored);
-  } else {
+  } else if (!stored) {
+    return missing.push<int64_t>(record);
+  } else if (is_written_in_place(field)) {
     count = record * field.count;
-    if (!stored) return add_default(field);
+  } else if (count == 0 && expected_records_ > 1 &&
+             list.count() == static_cast<size_t>(field.count)) {
+    expect_rows(values, expected_records_, field.count * info(dtype).size);
   }
   add_row(field, list, may_view, scratch);
 }
@@ -89,10 +112,20 @@ void Collected::repeat_first_row(size_t rows) {
   values.resize(count * info(dtype).size);
 }
 
-void Collected::add_default(const Field& field) {
-  const size_t size = info(dtype).size;
-  values.resize(count * size);
-  if (field.count > 0) write_fill(field, values.grow(field.count * size));
+void Collected::fill_missing(const Field& field, size_t rows) {
+  const size_t row_bytes = field.count * info(dtype).size;
+  if (row_bytes == 0) return;
+  values.resize(byte_count(rows, row_bytes));
+  uint8_t* const first = values.data();
+  for (size_t i = missing.size<int64_t>(), end = rows; i-- > 0;) {
+    const size_t row = missing.data<int64_t>()[i];
+    if (!is_written_in_place(field)) {  // The rows up to `end` were appended `i + 1` too early.
+      std::memmove(first + (row + 1) * row_bytes, first + (row - i) * row_bytes,
+                   (end - row - 1) * row_bytes);
+    }
+    write_fill(field, first + row * row_bytes, row_bytes);
+    end = row;
+  }
 }
 
 TFRIO_INLINE void Collected::add_row(const Field& field, const StoredList& list, bool may_view,

@@ -14,12 +14,13 @@ struct Collected {
   size_t count = 0;               // of values
   Buffer splits;                  // int64, for a field of any count: where each row's values start
   Buffer steps;                   // int64, for a feature list: where each record's rows start
-  Buffer present;                 // a byte a record, for a field of any count
+  Buffer present;                 // a byte a record, for any count or a feature list
+  Buffer missing;                 // int64, for a fixed context field: the records that lack it
 
   // Starts with `absent` records that lack the key, and expects about `records` in all.
   void begin(const Field& field, size_t absent, size_t records);
   // Adds one record, given its map entry or null. Throws a Fault if it does not fit the field. A
-  // fixed field outside the feature lists is written in place, at `record`; others are appended.
+  // short fixed context field is written in place, at `record`; others are appended.
   void add(const Field& field, size_t record, const Span* entry, bool may_view, StoredList& list,
            Buffer& scratch);
   // The same, quickly, for a short list of float32 or int64 in a context field of any count.
@@ -45,13 +46,20 @@ struct Collected {
   void reserve_rows(size_t rows, size_t values_a_row);
   // Counts `rows` rows in all, written in place and each as long as the only one that was added.
   void repeat_first_row(size_t rows);
+  // Gives the `missing` records their default, so that there are `rows` rows.
+  void fill_missing(const Field& field, size_t rows);
 
  private:
   void add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch);
-  void add_default(const Field& field);
+
+  size_t expected_records_ = 0;
 };
 
-// Writes a field's `fill` once. Bytes values then point into the plan.
-uint8_t* write_fill(const Field& field, uint8_t* out);
+// Repeats a field's `fill` over `size` bytes. Bytes values then point into the plan.
+uint8_t* write_fill(const Field& field, uint8_t* out, size_t size);
+// Doubles the `given` bytes at `out` until there are `size`.
+void repeat_bytes(uint8_t* out, size_t given, size_t size);
+// Reserves room for rows like one that was seen. Later ones may never come, so this may fail.
+void expect_rows(Buffer& buffer, size_t rows, size_t row_bytes);
 
 }  // namespace tfrio

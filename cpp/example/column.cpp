@@ -1,15 +1,19 @@
 #include "example/column.h"
 
 #include <algorithm>
+#include <new>
 
 namespace tfrio {
 namespace {
 
 #ifdef TFRIO_EXACT_BUFFERS  // These grow by copying, so a fuzzer would spend its time on filling.
 constexpr uint64_t kMostUnstoredBytes = 4 << 10;
+constexpr uint64_t kMostFillerBytes = 64 << 10;
 #else
 constexpr uint64_t kMostUnstoredBytes = 256 << 20;
+constexpr uint64_t kMostFillerBytes = uint64_t{2} << 30;
 #endif
+constexpr uint64_t kFillerForEachByte = 16;
 
 // Runs `make`, and turns the row of its fault into the row of the level that `splits` describes.
 template <class Make>
@@ -26,8 +30,15 @@ Column within(Buffer& splits, Make&& make) {
   }
 }
 
+size_t cost_of_fill(const Field& field) {
+  if (field.dtype != DType::bytes) return info(field.dtype).size;
+  size_t bytes = 0;
+  for (const std::string& value : field.fill) bytes += value.size();
+  return cost_of_bytes(bytes / std::max<size_t>(field.fill.size(), 1));
+}
+
 // Turns the outermost ragged level of a column that has only one into a dense axis.
-void pad(Column& column, const Field& field) {
+void pad(Column& column, const Field& field, Assembly& assembly) {
   const Buffer splits = std::move(column.splits.front());
   column.splits.clear();
   const int64_t* const starts = splits.data<int64_t>();
@@ -45,18 +56,19 @@ void pad(Column& column, const Field& field) {
   values.shape[0] = longest;
   values.shape = with_rows(rows, values.shape);
   if (already_even) return;
+  assembly.fill(longest * rows - starts[rows], step / size * cost_of_fill(field),
+                starts[rows] * step, std::find(lengths, lengths + rows, longest) - lengths);
   Buffer padded;
   uint8_t* out = padded.grow(byte_count(element_count(values.shape), size));
   for (size_t row = 0; row < rows; ++row) {
     out = copy_bytes(out, values.buffer.data() + starts[row] * step, lengths[row] * step);
-    for (uint8_t* const end = out + (longest - lengths[row]) * step; out < end;) {
-      out = write_fill(field, out);
-    }
+    out = write_fill(field, out, (longest - lengths[row]) * step);
   }
   values.buffer = std::move(padded);
 }
 
-Column assemble_sequence(const Feature& feature, Collected& field, size_t rows) {
+Column assemble_sequence(const Feature& feature, Collected& field, size_t rows,
+                         Assembly& assembly) {
   const int64_t element = element_count(*feature.shape);
   int64_t* const splits = field.splits.data<int64_t>();
   for (size_t row = 0; row < rows; ++row) {
@@ -69,7 +81,7 @@ Column assemble_sequence(const Feature& feature, Collected& field, size_t rows) 
   Column column;
   column.values = take_values(field, splits[rows], *feature.shape);
   column.splits.push_back(std::move(field.splits));
-  pad(column, feature.fields[0]);
+  pad(column, feature.fields[0], assembly);
   column.lengths.reset();
   return column;
 }
@@ -82,12 +94,19 @@ Column assemble_encoded(const Feature& feature, Collected& field, Assembly& asse
     const Span* const items = field.values.data<Span>();
     return feature.form == Form::tensor
                ? assemble_tensors(feature, items, field.count, assembly)
-               : assemble_raw(feature, items, field.count, alone, assembly.may_view);
+               : assemble_raw(feature, items, field.count, alone, assembly);
   };
   return repeated ? within(field.splits, make) : make();
 }
 
 Column assemble_rows(const Feature& feature, Collected* fields, size_t rows, Assembly& assembly) {
+  if (const size_t missing = fields->missing.size<int64_t>()) {
+    const Field& field = feature.fields[0];
+    assembly.fill(missing, byte_count(field.count, cost_of_fill(field)),
+                  (rows - missing) * field.count * info(field.dtype).size,
+                  *fields->missing.data<int64_t>());
+    fields->fill_missing(field, rows);
+  }
   if (feature.fields[0].count != kAnyCount) {
     fields->count = rows * feature.fields[0].count;
     if (!fields->view) fields->values.resize(fields->count * info(fields->dtype).size);
@@ -99,7 +118,7 @@ Column assemble_rows(const Feature& feature, Collected* fields, size_t rows, Ass
       return column;
     }
     case Form::sequence:
-      return assemble_sequence(feature, *fields, rows);
+      return assemble_sequence(feature, *fields, rows, assembly);
     case Form::ragged:
       return assemble_ragged(feature, fields, rows, assembly);
     case Form::sparse:
@@ -123,8 +142,19 @@ Column assemble_steps(const Feature& feature, Collected* fields, size_t records,
   }
   Column column = within(fields->steps,
                          [&] { return assemble_rows(feature, fields, steps[records], assembly); });
-  if (feature.pad_steps) pad(column, feature.fields[0]);
+  if (feature.pad_steps) pad(column, feature.fields[0], assembly);
   return column;
+}
+
+// A record with rows has the feature, even if the key of its values was left out.
+Buffer presence(Collected& field, const Buffer& splits) {
+  const int64_t* const starts = splits.data<int64_t>();
+  uint8_t* const flags = field.present.data();
+  const size_t count = field.present.size();
+  if (count > 0 && std::memchr(flags, 0, count)) {
+    for (size_t row = 0; row < count; ++row) flags[row] |= starts[row + 1] > starts[row];
+  }
+  return std::move(field.present);
 }
 
 void drop_batch_axis(Column& column) {
@@ -150,6 +180,19 @@ void Assembly::spend(uint64_t count, uint64_t size_each, const char* on_what) {
   spent += count * size_each;
 }
 
+void Assembly::fill(uint64_t count, uint64_t size_each, uint64_t value_bytes, size_t row) {
+  values_beside_filler += value_bytes;
+  const uint64_t room = kMostFillerBytes + kFillerForEachByte * values_beside_filler - filled;
+  if (size_each > 0 && count > room / size_each) {
+    throw Fault(Cause::limit,
+                "padding and defaults would dwarf the values: a batch may add at most " +
+                    std::to_string(kMostFillerBytes >> 30) + " GiB of them, plus " +
+                    std::to_string(kFillerForEachByte) + " times its values")
+        .at(Fault::kUnknown, row);
+  }
+  filled += count * size_each;
+}
+
 Shape with_rows(int64_t rows, const Shape& row_shape) {
   Shape shape(row_shape.size() + 1, rows);
   std::copy(row_shape.begin(), row_shape.end(), shape.begin() + 1);
@@ -170,13 +213,18 @@ Column assemble(const Feature& feature, Collected* fields, size_t records, Assem
                                              : assemble_rows(feature, fields, records, assembly);
   if (assembly.single) {
     drop_batch_axis(column);
-  } else if (feature.form == Form::ragged) {
-    column.present = std::move(fields->present);
+  } else if (!column.splits.empty() &&
+             (feature.fields[0].in_lists || feature.fields[0].count == kAnyCount)) {
+    column.present = presence(*fields, column.splits.front());
   }
   return column;
 } catch (Fault& fault) {
   if (fault.key.empty()) fault.key = feature.fields[0].key;
   throw;
+} catch (const std::bad_alloc&) {
+  throw Fault(Cause::limit, "there is not enough memory for this feature of the batch",
+              feature.fields[0].key)
+      .at(Fault::kUnknown, records ? 0 : Fault::kUnknown);
 }
 
 }  // namespace tfrio

@@ -24,8 +24,17 @@ struct Assembly {
 
   // Allows memory that no stored byte accounts for, such as a tensor's repeated last value.
   void spend(uint64_t count, uint64_t size_each, const char* on_what);
+  // Allows padding and defaults beside `value_bytes` of values. The spec asks for these, so their
+  // limit is far higher; `_arrays.check_filler` has the same. `row` is the one to blame.
+  void fill(uint64_t count, uint64_t size_each, uint64_t value_bytes, size_t row);
+
   uint64_t spent = 0;
+  uint64_t filled = 0;
+  uint64_t values_beside_filler = 0;
 };
+
+// What an element takes once it has reached Python, where a bytes value is an object of its own.
+constexpr size_t cost_of_bytes(size_t size) { return 64 + size; }
 
 // `fields` are the feature's own. Throws a Fault whose `record` is the row in the batch.
 Column assemble(const Feature& feature, Collected* fields, size_t records, Assembly& assembly);
@@ -36,7 +45,7 @@ Column assemble_ragged(const Feature& feature, Collected* fields, size_t rows, A
 Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, bool single);
 Column assemble_tensors(const Feature& feature, const Span* items, size_t rows, Assembly& assembly);
 Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone,
-                    bool may_view);
+                    Assembly& assembly);
 
 // Moves a field's values into an array of shape [rows, *row_shape].
 Array take_values(Collected& field, int64_t rows, const Shape& row_shape = {});

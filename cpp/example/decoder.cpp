@@ -66,7 +66,7 @@ void Decoder::add(Span record) {
     if (follow_layout(record)) {
       for (uint32_t slot : layout_.unwritten()) collect(slot);
     } else {
-      has_entries_ = false;
+      has_values_ = false;
       written_directly_ = 0;
       read_sections(record);
       for (size_t slot = 0; written_directly_ != slots_.size() && slot < slots_.size(); ++slot) {
@@ -134,7 +134,7 @@ void Decoder::read_sections(Span record) {
       if (plan_->reads_lists()) read_map(section.bytes, true);
     }
   }
-  if (!has_entries_) refuse_foreign_message(record);
+  if (!has_values_) refuse_foreign_message(record);
 }
 
 void Decoder::read_map(Span map, bool in_lists) {
@@ -192,7 +192,7 @@ __attribute__((noinline)) const uint8_t* Decoder::read_usual_entries(const uint8
     slot.seen = mark;
     slot.entry = {next - entry_size, entry_size};
   }
-  has_entries_ |= at != first;
+  has_values_ |= at != first;
   written_directly_ += written;
   return at;
 }
@@ -200,7 +200,7 @@ __attribute__((noinline)) const uint8_t* Decoder::read_usual_entries(const uint8
 void Decoder::note_entry(Span entry, bool in_lists) {
   const std::optional<Span> key = entry_key(entry);
   if (!key) return;
-  has_entries_ = true;
+  has_values_ = has_values_ || has_value(entry);
   uint32_t number = plan_->keys(in_lists).find(*key);
   if (number == KeyMap::kAbsent && grown_plan_) number = discover(*key, in_lists);
   if (number == KeyMap::kAbsent) return;
@@ -214,9 +214,9 @@ void Decoder::note_entry(Span entry, bool in_lists) {
 uint32_t Decoder::discover(Span key, bool in_lists) {
   if (!wire::is_utf8(key)) wire::malformed("a key is not UTF-8");
   if (slots_.size() >= std::min(kMostDiscoveredKeys, kMostDiscoveredSplits / capacity_)) {
-    throw Fault(Cause::limit,
-                "the batch has over " + std::to_string(slots_.size()) +
-                    " different keys; name the ones that you need, or take smaller batches");
+    throw Fault(Cause::limit, "a batch of " + std::to_string(capacity_) +
+                                  " records may have at most " + std::to_string(slots_.size()) +
+                                  " different keys; name the ones that you need");
   }
   Feature feature;
   Field& field = feature.fields.emplace_back();

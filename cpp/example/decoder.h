@@ -24,7 +24,7 @@ class Decoder {
   void add(Span record);
   Batch finish();
   // What the last batch took beyond its stored bytes.
-  uint64_t unstored_bytes() const { return assembly_.spent; }
+  uint64_t unstored_bytes() const { return assembly_.spent + assembly_.filled; }
 
  private:
   bool follow_layout(Span record);
@@ -55,7 +55,7 @@ class Decoder {
   size_t rows_ = 0;
   Span record_;
   bool has_lists_ = false;       // in this record
-  bool has_entries_ = false;     // in this record
+  bool has_values_ = false;      // in this record: an entry that is known to have one
   size_t written_directly_ = 0;  // in this record
 };
 

@@ -7,15 +7,45 @@
 #include "example/usual.h"
 
 namespace tfrio {
+namespace {
+
+bool is_list(const wire::Field& field) {
+  return (field.tag & 7) == wire::kBytes && field.tag >> 3 <= 3;
+}
+
+// The tag of one value that stands alone in a list of this kind.
+uint32_t unpacked_tag(Kind kind) {
+  return kind == Kind::floats ? wire::tag(1, wire::kFixed32)
+         : kind == Kind::ints ? wire::tag(1, wire::kVarint)
+                              : wire::kItem;
+}
+
+template <class Test>
+bool any_field(Span message, Test&& test) {
+  for (wire::Reader fields(message); !fields.done();) {
+    if (test(fields.next())) return true;
+  }
+  return false;
+}
+
+// In a list of Examples, as TF-Ranking writes, each part lies one level deeper than in an Example.
+// So what looks like a key with no value is a whole entry, or, deeper still, a whole map.
+bool is_entry_or_map(Span key) try {
+  return key.size > 0 && !any_field(key, [](const wire::Field& part) {
+           return part.tag != wire::kKey && part.tag != wire::kValue;
+         });
+} catch (const wire::Malformed&) {
+  return false;
+}
+
+}  // namespace
 
 void StoredList::merge(Span feature) {
   for (wire::Reader lists(feature); !lists.done();) {
     const wire::Field list = lists.next();
-    if ((list.tag & 7) != wire::kBytes || list.tag >> 3 > 3) continue;
+    if (!is_list(list)) continue;
     switch_to(static_cast<Kind>(list.tag >> 3));
-    const uint32_t unpacked = kind_ == Kind::floats ? wire::tag(1, wire::kFixed32)
-                              : kind_ == Kind::ints ? wire::tag(1, wire::kVarint)
-                                                    : wire::kItem;
+    const uint32_t unpacked = unpacked_tag(kind_);
     for (wire::Reader values(list.bytes); !values.done();) {
       const wire::Field chunk = values.next();
       if (chunk.tag != wire::kItem && chunk.tag != unpacked) continue;
@@ -79,15 +109,47 @@ std::optional<Span> entry_key(Span entry) {
   return known ? std::optional(key) : std::nullopt;
 }
 
+bool has_value(Span entry) {
+  return any_field(entry, [](const wire::Field& part) { return part.tag == wire::kValue; });
+}
+
 void refuse_foreign_message(Span record) {
-  bool foreign = false, has_feature = false;
-  for_each_entry(record, [&](bool, Span, Span) { has_feature = true; });
-  for (wire::Reader sections(record); !sections.done();) {
-    const wire::Field section = sections.next();
-    const bool known = section.tag == wire::kContext || section.tag == wire::kFeatureLists;
-    foreign |= !known || section.bytes.size > 0;
-  }
-  if (foreign && !has_feature) wire::malformed("it has fields of another message, and no feature");
+  bool has_feature = false, has_entry = false, has_message_for_key = false;
+  for_each_entry(record, [&](bool, Span key, Span entry) {
+    has_entry = true;
+    has_feature = has_feature || has_value(entry);
+    has_message_for_key = has_message_for_key || (!has_feature && is_entry_or_map(key));
+  });
+  if (has_feature) return;
+  const auto holds_something = [](const wire::Field& section) {
+    return (section.tag != wire::kContext && section.tag != wire::kFeatureLists) ||
+           section.bytes.size > 0;
+  };
+  if (has_entry ? has_message_for_key : any_field(record, holds_something))
+    wire::malformed("it has fields of another message, and no feature");
+}
+
+bool has_unknown_fields(Span record) {
+  const auto in_feature = [&](const wire::Field& list) {
+    return !is_list(list) || any_field(list.bytes, [&](const wire::Field& chunk) {
+      return chunk.tag != wire::kItem &&
+             chunk.tag != unpacked_tag(static_cast<Kind>(list.tag >> 3));
+    });
+  };
+  const auto in_steps = [&](const wire::Field& step) {
+    return step.tag != wire::kItem || any_field(step.bytes, in_feature);
+  };
+  return any_field(record, [&](const wire::Field& section) {
+    const bool in_lists = section.tag == wire::kFeatureLists;
+    const auto in_entry = [&](const wire::Field& part) {
+      if (part.tag != wire::kValue) return part.tag != wire::kKey;
+      return in_lists ? any_field(part.bytes, in_steps) : any_field(part.bytes, in_feature);
+    };
+    return (section.tag != wire::kContext && !in_lists) ||
+           any_field(section.bytes, [&](const wire::Field& entry) {
+             return entry.tag != wire::kItem || any_field(entry.bytes, in_entry);
+           });
+  });
 }
 
 std::string not_an_example(const wire::Malformed& error) {
@@ -101,7 +163,7 @@ std::vector<Description> describe(Span record) try {
     if (!wire::is_utf8(key)) wire::malformed("a key is not UTF-8");
     entries[{in_lists, key.text()}] = entry;
   });
-  if (entries.empty()) refuse_foreign_message(record);
+  refuse_foreign_message(record);
   std::vector<Description> all;
   StoredList list;
   for (const auto& [name, entry] : entries) {

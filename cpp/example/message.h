@@ -38,6 +38,8 @@ class StoredList {
 // The key of a map entry. Like the protobuf library, this passes over one with an unknown field.
 std::optional<Span> entry_key(Span entry);
 
+bool has_value(Span entry);
+
 // Calls `visit(feature)` for each step of the FeatureList of a map entry.
 template <class Visit>
 void for_each_step(Span entry, Visit&& visit) {
@@ -66,8 +68,12 @@ void for_each_entry(Span record, Visit&& visit) {
   }
 }
 
-// Throws wire::Malformed if the record has fields that no Example has, and not one feature.
+// Throws wire::Malformed if the record has fields that no Example has, and not one value. Protobuf
+// itself takes many other messages for Examples, TF-Ranking's lists of Examples among them.
 void refuse_foreign_message(Span record);
+
+// Whether decoding passes over any field, at any depth. Throws wire::Malformed.
+bool has_unknown_fields(Span record);
 
 struct Description {
   std::string key;

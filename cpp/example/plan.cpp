@@ -19,8 +19,10 @@ void check(const Feature& feature) {
   for (const Field& field : feature.fields) {
     if (field.fill.empty()) continue;
     const size_t count = field.count == kAnyCount || feature.pad_steps ? 1 : field.count;
-    good &= field.dtype == DType::bytes ? field.fill.size() == count
-                                        : field.fill[0].size() == count * info(field.dtype).size;
+    const bool is_bytes = field.dtype == DType::bytes;
+    const size_t given = is_bytes ? field.fill.size() : field.fill[0].size();
+    const size_t unit = is_bytes ? 1 : info(field.dtype).size;
+    good &= given == unit || given == count * unit;
   }
   if (!good) throw std::invalid_argument("the parts of this feature do not fit each other");
 }

@@ -86,7 +86,7 @@ void split_to_unknown_axis(Column& column, const Shape& shape,
 }  // namespace
 
 Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool alone,
-                    bool may_view) {
+                    Assembly& assembly) {
   Shape shape = *feature.shape;
   const bool fixed = std::find(shape.begin(), shape.end(), -1) == shape.end();
   const size_t unit = byte_count(element_count(shape), feature.item_size);
@@ -104,7 +104,7 @@ Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool
 
   Column column;
   Array& values = column.values;  // Its dtype stays `none`: only the caller can name it.
-  if (may_view && rows == 1 && !feature.swap_size && !feature.divisor) {
+  if (assembly.may_view && rows == 1 && !feature.swap_size && !feature.divisor) {
     values.view = items->data;
   } else {
     join(items, rows, total, values.buffer.grow(total));
@@ -118,6 +118,9 @@ Column assemble_raw(const Feature& feature, const Span* items, size_t rows, bool
     if (!fixed) std::replace(shape.begin(), shape.end(), int64_t{-1}, lengths[0]);
     values.shape = with_rows(rows, shape);
   } else {
+    // The row splits follow from the declared shape, however few the bytes are.
+    const Shape outer(shape.begin(), std::find(shape.begin(), shape.end(), -1));
+    assembly.fill(rows, element_count(outer) * outer.size() * sizeof(int64_t), total, 0);
     split_to_unknown_axis(column, shape, lengths);
   }
   return column;

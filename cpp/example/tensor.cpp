@@ -94,17 +94,20 @@ void Tensor::read(Array& out, bool may_view, Assembly& assembly) const {
   const size_t size = info(dtype_).size, start = out.buffer.size();
   read_typed(out.buffer);
   const size_t stored = std::min(count_, (out.buffer.size() - start) / size);
-  assembly.spend(count_ - stored, size, "elements of a tensor");
+  size_t cost = size;
+  if (dtype_ == DType::bytes) {
+    cost = cost_of_bytes(stored ? load<Span>(out.buffer.data() + start + (stored - 1) * size).size
+                                : 0);
+  }
+  assembly.spend(count_ - stored, cost, "elements of a tensor");
   out.buffer.resize(start + count_ * size);
   uint8_t* const elements = out.buffer.data() + start;
   if (stored == 0) {
     std::memset(elements, 0, count_ * size);
     return;
   }
-  uint8_t* const last = elements + (stored - 1) * size;  // It repeats to the end.
-  for (size_t have = 1, want = count_ - stored + 1; have < want; have *= 2) {
-    std::memcpy(last + have * size, last, std::min(have, want - have) * size);
-  }
+  // The last one repeats to the end.
+  repeat_bytes(elements + (stored - 1) * size, size, (count_ - stored + 1) * size);
 }
 
 void Tensor::read_content(Array& out, bool may_view) const {
@@ -194,7 +197,7 @@ Column assemble_tensors(const Feature& feature, const Span* items, size_t rows,
         values.dtype = tensor.dtype();
         tensor.read(values, assembly.may_view && rows == 1, assembly);
         if (row == 0 && values.buffer.size() <= items->size)
-          values.buffer.reserve(byte_count(rows, values.buffer.size()));
+          expect_rows(values.buffer, rows, values.buffer.size());
       });
     } catch (Fault& fault) {
       throw fault.at(Fault::kUnknown, row);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._core import PackedBytes
 from ._errors import LimitError
 from ._extras import require
+from ._nulls import refuse_missing
 
 Int64s = NDArray[np.int64]
 
@@ -57,15 +59,14 @@ def is_byte_string(value: Any) -> bool:
 
 def as_values(values: Any) -> NDArray[Any]:
     """Like `np.asarray`, but bytes and text stay objects: NumPy's own types drop trailing zeros,
-    and it would take a view of bytes for a row of numbers."""
+    and it would take a view of bytes for a row of numbers. Masks and nulls are refused."""
+    refuse_missing(values)
     first = values
     while isinstance(first, list | tuple) and first:
         first = first[0]
     if is_byte_string(first):
         return np.array(_with_bytes(values), dtype=object)
     array = np.asarray(values)
-    if array is not values and hasattr(values, "filled") and np.ma.is_masked(values):
-        raise TypeError("a mask cannot be stored; fill the array, or give None for a missing row")
     if isinstance(first, int) and array.dtype.kind in "fO":
         exact = np.array(values, object)  # NumPy rounds a list with integers beyond int64.
         if all(isinstance(item, int) for item in exact.flat):
@@ -81,12 +82,18 @@ def _with_bytes(values: Any) -> Any:
     return bytes(values) if is_byte_string(values) else values
 
 
-def _filled(shape: Sequence[int], like: NDArray[Any], fill: Any) -> NDArray[Any]:
+def filled(shape: Sequence[int], like: NDArray[Any], fill: Any) -> NDArray[Any]:
+    """Room for the values `like`, in `shape` places of their kind that all hold `fill`."""
     if like.dtype == object and isinstance(fill, int) and fill == 0:
         fill = "" if like.size and isinstance(like.flat[0], str) else b""
     if like.dtype.kind in "iub" and (fill % 1 or np.array(int(fill)).astype(like.dtype) != fill):
         raise ValueError(f"the fill {fill!r} does not fit {like.dtype}")
-    dense = np.empty((*shape, *like.shape[1:]), like.dtype)
+    shape = (*shape, *like.shape[1:])
+    check_filler((math.prod(map(int, shape)) - like.size) * like.itemsize, like.nbytes)
+    try:
+        dense = np.empty(shape, like.dtype)
+    except MemoryError:
+        raise LimitError(f"there is not enough memory for a dense {list(shape)}") from None
     dense.fill(fill)
     return dense
 
@@ -107,10 +114,12 @@ class Ragged:
 
     values: Any
     row_splits: Int64s
-    _present: NDArray[np.bool_] | None  # For Arrow, which tells a missing row from an empty one.
+    # Which rows were there, if some were not: writers and Arrow tell those from empty ones.
+    _present: NDArray[np.bool_] | None
 
     def __init__(self, values: Any, row_splits: ArrayLike) -> None:
         self.values = values if isinstance(values, Ragged | PackedBytes) else as_values(values)
+        refuse_missing(row_splits)
         self.row_splits = splits = as_integers(row_splits, "row_splits")
         self._present = None
         count = len(self.values)
@@ -153,10 +162,15 @@ class Ragged:
         lengths = self.row_splits[rows + 1] - starts
         splits = splits_of(lengths)
         picked = np.arange(splits[-1]) + np.repeat(starts - splits[:-1], lengths)
-        nested = isinstance(self.values, Ragged)
-        return unchecked_ragged(
-            self.values._take(picked) if nested else self.values[picked], splits
-        )
+        nested, present = isinstance(self.values, Ragged), self._presence()
+        values = self.values._take(picked) if nested else self.values[picked]
+        return unchecked_ragged(values, splits, None if present is None else present[rows])
+
+    def _presence(self) -> NDArray[np.bool_] | None:
+        """`_present`, even if a user has set other `row_splits`: a row with values is there."""
+        if self._present is None or len(self._present) != len(self):
+            return None
+        return self._present | (self.lengths > 0)
 
     def to_list(self) -> list[Any]:
         """Nested Python lists."""
@@ -172,8 +186,9 @@ class Ragged:
         width = longest if length is None else length
         if width < longest:
             values = values[self._places()[1] < width]
-        dense = _filled((len(self), width), values, fill)
-        dense[np.arange(width) < lengths[:, None]] = values
+        dense = filled((len(self), width), values, fill)
+        if values.size:
+            dense[np.arange(width) < lengths[:, None]] = values
         return dense
 
     def _places(self) -> tuple[Int64s, Int64s]:
@@ -217,6 +232,7 @@ class Sparse:
     def __init__(self, indices: ArrayLike, values: Any, dense_shape: ArrayLike) -> None:
         self.dense_shape = tuple(as_integers(dense_shape, "dense_shape").ravel().tolist())
         self.values = as_values(values)
+        refuse_missing(indices)
         self.indices = as_integers(indices, "indices")
         rank = len(self.dense_shape)
         if self.indices.ndim == 1 and (rank == 1 or not self.indices.size):
@@ -233,7 +249,7 @@ class Sparse:
 
     def to_dense(self) -> NDArray[Any]:
         """The whole array. Numbers with one index add up, as in SciPy and PyTorch."""
-        dense = _filled(self.dense_shape, self.values, 0)
+        dense = filled(self.dense_shape, self.values, 0)
         if dense.dtype == object:
             dense[tuple(self.indices.T)] = self.values
         else:

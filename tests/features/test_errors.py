@@ -259,3 +259,60 @@ BAD_SPECS = [
 def test_a_spec_that_makes_no_sense_is_refused_before_any_record(make):
     with pytest.raises((TypeError, ValueError)):
         tfrio.parse_example([], {"a": make()})
+
+
+def ranking_list(documents):
+    """TF-Ranking's ExampleListWithContext."""
+    return b"".join(nest(1, document) for document in documents) + nest(2, example(q=ints(1)))
+
+
+LISTS_OF_EXAMPLES = {
+    "ranking": ranking_list([example(a=ints(n)) for n in range(3)]),
+    "long documents": ranking_list([example(a=floats(*range(99)), b=strings(b"x" * 300))]),
+    "an empty document": ranking_list([example(), example(a=ints(1))]),
+    "only a context": ranking_list([]),
+    "serving's Input": nest(1, nest(1, example(a=ints(1)))),
+}
+
+
+@pytest.mark.parametrize("payload", LISTS_OF_EXAMPLES.values(), ids=LISTS_OF_EXAMPLES)
+@pytest.mark.parametrize(
+    "features",
+    [None, ["a"], {"a": tfrio.VarLenFeature(np.int64)}, {"a": tfrio.FixedLenFeature([], "i8", 0)}],
+    ids=["no spec", "keys", "variable", "default"],
+)
+def test_a_list_of_examples_is_no_example(payload, features, tmp_path):
+    path = frames.write(tmp_path / "data", [example(a=ints(1))] * 20 + [payload])
+    reader = tfrio.ExampleReader(path, features)
+    for read in (
+        lambda: reader[20],
+        lambda: list(reader.batches(32)),
+        lambda: tfrio.parse_example(payload, features),
+        lambda: tfrio.parse_sequence_example(payload),
+        lambda: tfrio.infer_features(path),
+    ):
+        with pytest.raises(tfrio.ParseError, match="RecordReader"):
+            read()
+
+
+HOSTILE = "\x1b[2J\r\x9b"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: tfrio.serialize_example({HOSTILE: object()}),
+        lambda: tfrio.serialize_example({HOSTILE: 1}, {"a": PAIR}),
+        lambda: tfrio.serialize_example({HOSTILE: None}, {HOSTILE: TENSOR}),
+        lambda: tfrio.serialize_example({}, {HOSTILE: 1}),
+        lambda: tfrio.parse_example(example(**{HOSTILE: ints(1)}), {"a": PAIR}),
+        lambda: tfrio.parse_example(
+            example(p=ints(5), **{HOSTILE: ints(1)}),
+            {"a": Ragged(np.int64, HOSTILE, [Ragged.RowLengths("p")])},
+        ),
+    ],
+)
+def test_a_key_in_a_message_cannot_steer_a_terminal(use):
+    with pytest.raises((TypeError, ValueError, tfrio.ParseError)) as raised:
+        use()
+    assert str(raised.value).isprintable() and "\\x1b[2J" in str(raised.value)

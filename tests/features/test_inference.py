@@ -188,3 +188,50 @@ def test_a_refused_save_leaves_the_old_file(tmp_path):
     with pytest.raises(TypeError, match="'a'"):
         tfrio.save_features({"a": np.int64}, tmp_path / "features.json")
     assert (tmp_path / "features.json").read_text() == "old"
+
+
+def test_an_image_that_the_sample_did_not_foresee(tmp_path):
+    path = frames.write(tmp_path / "data", [example(a=strings(image(n))) for n in (3, 4)])
+    with pytest.raises(tfrio.ParseError, match=r"infer.* 1 records"):
+        list(tfrio.ExampleReader(path, tfrio.infer_features(path, sample=1)))
+
+
+def test_a_listed_key_may_first_appear_in_the_last_record(tmp_path):
+    last = example(a=ints(1), rare=strings(b"x")) + feature_lists(steps=[floats(2)])
+    path = frames.write(tmp_path / "data", [example(a=ints(1))] * 10_500 + [last])
+    reader = tfrio.ExampleReader(path, ["rare", "steps"])
+    assert reader[0]["rare"].dtype == object and reader[-1]["steps"].to_list() == [[2]]
+    assert reader.find("rare", "x").tolist() == [10_500]
+    with pytest.raises(tfrio.ParseError, match=r"none of the 10501 records.*'a'") as raised:
+        tfrio.ExampleReader(path, ["typo"])[0]
+    assert (raised.value.path, raised.value.key) == (str(path), "typo")
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_the_order_of_records_changes_nothing_that_is_inferred(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfrio._features.inference._SAMPLE_RECORDS", 2)
+    rng = np.random.default_rng(seed)
+    values = {
+        "i": lambda n: ints(*range(n)),
+        "f": lambda n: floats(*range(n)),
+        "t": lambda n: strings(tensor(n)),
+    }
+
+    def record(chance):
+        context = {k: make(rng.integers(3)) for k, make in values.items() if rng.random() < chance}
+        steps = [ints(7)] * rng.integers(1, 3)
+        return example(**context) + feature_lists(s=steps) * (rng.random() < chance)
+
+    def rows(path, features):
+        (batch,) = tfrio.ExampleReader(path, features).batches(99)
+        return {key: [repr(row) for row in column] for key, column in batch.items()}
+
+    records = [record(0.15) for _ in range(12)] + [record(1)]
+    order = np.array([12, *rng.permutation(12)])
+    late = frames.write(tmp_path / "late", records)
+    early = frames.write(tmp_path / "early", [records[i] for i in order])
+    inferred = tfrio.infer_features(late, sample=None)
+    assert inferred == tfrio.infer_features(early, sample=None)
+    for features in None, [*values, "s"], inferred:
+        moved = {key: [column[i] for i in order] for key, column in rows(late, features).items()}
+        assert moved == rows(early, features)

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _core
 from .._errors import ParseError
 from .._faults import public_error
+from .._wording import plain
 from . import specs
 from .describe import Stored, absent_key, describe, fitting_spec, recognise, values_of
 from .plan import entries
@@ -17,14 +18,10 @@ def explained(fault: _core.Fault, path: str | None, features: Any) -> Exception:
     """The public error for a fault that arose in reading by `features`, with advice."""
     if fault.cause != "parse":
         return public_error(fault, path)
-    message = str(fault)
+    message = plain(str(fault))  # It may name keys.
     if fault.key is not None:
         message = f"{message}. {_advice(fault.key, fault.evidence, features)}".rstrip()
-    if isinstance(features, specs.InferredFeatures) and features._sampled:
-        message += (
-            f" The spec was inferred from a sample of {features._sampled} records, which misled "
-            "it: call infer_features with a larger sample."
-        )
+    message += specs.sample_warning(features)
     return ParseError(message, path=path, key=fault.key, record=fault.record, offset=fault.offset)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _core
 from .._arrays import Int64s, Ragged, Sparse, as_values, splits_of
+from .._nulls import has_null_rows, python_rows
 
 
 def as_column(column: Any) -> Any:
@@ -19,11 +20,8 @@ def as_column(column: Any) -> Any:
         return column
     if isinstance(column, tuple | range):
         return list(column)
-    # NumPy would turn the missing values of these into NaN, and their integers into floats.
-    if getattr(column, "null_count", 0) and hasattr(column, "to_pylist"):
-        return column.to_pylist()
-    if hasattr(getattr(column, "dtype", None), "na_value") and column.isna().any():
-        return column.to_numpy(object, na_value=None).tolist()
+    if has_null_rows(column):  # NumPy would make NaN of them, and floats of the integers.
+        return python_rows(column)
     array = as_values(column)
     if array.ndim == 0:
         raise TypeError(
@@ -37,16 +35,23 @@ def row_count(column: Any) -> int:
     return int(shape[0]) if shape else len(column)
 
 
+def presence(column: Any) -> Any:
+    """Which rows of a column have a value, or `None` if all have."""
+    if isinstance(column, list):
+        return np.array([row is not None for row in column], bool)
+    return column._presence() if isinstance(column, Ragged) else None
+
+
 def unnest(column: Any, optional: bool) -> tuple[Any, Int64s, Any]:
     """From a column of sequences: a column of all their items, the splits, and which are there."""
     if isinstance(column, Ragged):
-        return as_column(column.values), column.row_splits, column._present
+        return as_column(column.values), column.row_splits, column._presence() if optional else None
     if isinstance(column, np.ndarray):
         if column.ndim < 2:
             raise ValueError("each record needs a sequence, and got a scalar")
         rows, steps = column.shape[:2]
         return column.reshape(rows * steps, *column.shape[2:]), np.arange(rows + 1) * steps, None
-    present = np.array([row is not None for row in column], bool)
+    present = presence(column)
     if not optional and not present.all():
         raise ValueError("there is no value, and the spec needs one")
     parts: list[Any] = [[] if row is None else as_column(row) for row in column]

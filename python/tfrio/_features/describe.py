@@ -14,7 +14,15 @@ from . import images, specs
 from .plan import Plan
 from .specs.base import Stored
 
-__all__ = ["Stored", "absent_key", "describe", "fitting_spec", "recognise", "values_of"]
+__all__ = [
+    "Stored",
+    "absent_key",
+    "describe",
+    "fitting_spec",
+    "has_unknown_fields",
+    "recognise",
+    "values_of",
+]
 
 _MOST_KEYS_LISTED = 20
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG\r\n")
@@ -25,6 +33,11 @@ def describe(payload: Any) -> list[Stored]:
         return [Stored(*feature) for feature in _core.describe(payload)]
     except _core.Fault as fault:
         raise ParseError(str(fault)) from None
+
+
+def has_unknown_fields(payload: Any) -> bool:
+    """Whether the record holds anything, at any depth, that reading it as an Example leaves out."""
+    return _core.has_unknown_fields(payload)
 
 
 def absent_key(key: str, present: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._arrays import as_values
 from .._extras import require
+from .._nulls import has_none, refuse_missing
 
 BYTES_TYPES = (bytes, str, memoryview)
 OBJECT, INT64 = np.dtype(object), np.dtype(np.int64)
@@ -99,6 +100,9 @@ def shape_allows(wanted: Shape | None, shape: tuple[int, ...]) -> bool:
 def cast(values: Any, dtype: Any) -> NDArray[Any]:
     """`values` as `dtype`. Floats may round; nothing else may change."""
     if not is_bytes(dtype) and dtype.names and not isinstance(values, np.ndarray | np.void):
+        refuse_missing(values)
+        if has_none(values):
+            raise TypeError(f"the spec says {dtype}, and got None")
         return np.array(values, dtype)
     array = as_values(values)
     if is_bytes(dtype):

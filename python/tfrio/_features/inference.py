@@ -6,42 +6,50 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._errors import ParseError
+from .._wording import advice
 from . import specs
 from .describe import absent_key, describe
 from .specs import AsStored
 
+_SAMPLE_RECORDS = 10_000
+
 
 def spec_for_keys(
-    keys: Sequence[str], sample: Iterable[Any], path: str | None = None
+    keys: Sequence[str], payloads: Iterable[Any], path: str | None = None
 ) -> dict[str, Any]:
-    """Finds each key's kind in a sample of payloads, so that all batches get one dtype."""
+    """Finds each key's kind in the first payloads that have it, so that all batches get one dtype.
+
+    It reads on for as long as a key has not appeared, and refuses one that no payload has.
+    """
     found: dict[str, Any] = {}
     seen: set[str] = set()
-    unsettled = set(keys)
-    records = 0
-    for payload in sample if keys else ():
+    unsettled = {key: key.encode() for key in keys}
+    records, has_foreign = 0, False
+    for records, payload in enumerate(payloads if keys else (), 1):
+        if records > _SAMPLE_RECORDS:
+            if has_foreign or found.keys() >= unsettled.keys():
+                break
+            if not any(map(bytes(payload).__contains__, unsettled.values())):
+                continue  # This is many times quicker than parsing it.
         try:
             features = describe(payload)
         except ParseError:
-            records = 0  # The decoder reports it, with its place.
-            break
-        records += 1
+            has_foreign = True  # The decoder reports it, with its place.
+            continue
+        if records <= _SAMPLE_RECORDS:
+            seen.update(stored.key for stored in features)
         for stored in features:
-            seen.add(stored.key)
             if stored.key in unsettled and stored.kind is None:
                 found[stored.key] = AsStored(stored.in_lists)
             elif stored.key in unsettled:
-                unsettled.remove(stored.key)
+                del unsettled[stored.key]
                 spec = specs.VarLenFeature(stored.dtype)
                 found[stored.key] = specs.FeatureList(spec) if stored.in_lists else spec
         if not unsettled:
             break
     for key in keys:
-        if records and key not in found:
-            raise ParseError(
-                f"none of the first {records} records has this key. {absent_key(key, seen)} "
-                "For a rare key, give a VarLenFeature.",
-                path=path,
-                key=key,
-            )
+        if records and not has_foreign and key not in found:
+            hint = advice(" To allow that, give a VarLenFeature.")
+            message = f"none of the {records} records has this key. {absent_key(key, seen)}{hint}"
+            raise ParseError(message, path=path, key=key)
     return {key: found.get(key, AsStored()) for key in keys}

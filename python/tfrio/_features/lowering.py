@@ -53,7 +53,7 @@ class Encoder:
             for key in lists:
                 if key in record or not self._features.get(key, _NO_SPEC)._step:
                     why = "it needs a FeatureList spec, and one value"
-                    raise ValueError(f"cannot write '{key}': {why}")
+                    raise ValueError(f"cannot write {key!r}: {why}")
         record, lists = ({key: [value] for key, value in part.items()} for part in (record, lists))
         frames.append_frames(self._columns(record, lists, 1).encode(0, 1))
 
@@ -107,7 +107,7 @@ class Encoder:
                     ready.add(part)
                 elif _encoded_alone(earlier, records) != _encoded_alone(part, records):
                     raise ValueError(
-                        f"cannot write '{part.key}': two features give it other values"
+                        f"cannot write {part.key!r}: two features give it other values"
                     )
         return ready
 
@@ -124,7 +124,7 @@ def blaming(key: str) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"cannot write '{key}': {error}") from None
+        raise kind(f"cannot write {key!r}: {error}") from None
 
 
 def _encoded_alone(part: Lowered, records: int) -> memoryview:

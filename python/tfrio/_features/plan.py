@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._arrays import unchecked_ragged, unchecked_sparse
+from .._errors import ParseError
 from .forms import USUAL_BUDGET, BadRow, Budget
-from .specs import AsStored, Feature
+from .specs import AsStored, Feature, sample_warning
 
 __all__ = ["AsStored", "Keyed", "Plan", "entries"]
 
@@ -66,6 +67,8 @@ class Plan:
                 columns[name] = spec._finish(given, single, budget)
             except BadRow as bad:
                 bad.key, bad.row = key, 0 if single else bad.row
+                if bad.kind is ParseError and (warning := sample_warning(self.features)):
+                    bad.args = (f"{bad}.{warning}",)
                 raise
         return columns
 

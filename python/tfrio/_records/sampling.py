@@ -13,12 +13,11 @@ from .._features.specs import AsStored
 from .._storage.files import Files
 from .streaming import read_jobs
 
-_KEY_SAMPLE_RECORDS = 10_000
 _SIZE_SAMPLE_RECORDS = 16
 _BLIND_BATCH_RECORDS = 128
 
 
-def first_payloads(files: Files, count: int) -> Generator[bytes, None, None]:
+def first_payloads(files: Files, count: int | None) -> Generator[bytes, None, None]:
     """Damage is passed over here: the reading proper reports it."""
     forgiving = Files(files.sources, files.settings._replace(on_error="skip"))
     with closing(read_jobs(forgiving, threads=1)) as jobs:
@@ -39,5 +38,5 @@ def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
     """The spec that a list of keys stands for."""
     if not all(source.repeatable for source in files.sources):
         return dict.fromkeys(keys, AsStored())
-    with closing(first_payloads(files, _KEY_SAMPLE_RECORDS)) as payloads:
+    with closing(first_payloads(files, None)) as payloads:
         return spec_for_keys(keys, payloads, files.sources[0].name)

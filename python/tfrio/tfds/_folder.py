@@ -13,6 +13,7 @@ from .._errors import TFRecordError
 from .._storage import paths
 from .._storage.sources import LocalFile, Options, Source, local_name
 from .._storage.urls import beside, is_url, public, split_url
+from .._wording import plain
 from . import _schema as schema
 from ._json_values import Malformed, integer, member, untyped_member
 
@@ -81,7 +82,7 @@ class Folder:
     def require_tfrecords(self) -> None:
         if "tfrecord" not in self.formats:
             raise TFRecordError(
-                f"the data set is stored as {self.formats[0]}, not as TFRecord files; "
+                f"the data set is stored as {plain(self.formats[0])}, not as TFRecord files; "
                 "`tfds convert_format` can add those",
                 path=self.info.name,
             )

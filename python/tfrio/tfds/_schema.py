@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._wording import plain
 from ._json_values import Malformed, integer, member, untyped_member
 
 Shape = tuple[int | None, ...]
@@ -99,7 +100,9 @@ def _unwrap(node: Any) -> tuple[str, Any, bool]:
     else:
         kind = next((k for k in _CONTENT if untyped_member(node, _CONTENT[k]) is not None), "")
     if kind not in _CONTENT:
-        raise Malformed(f"its class, {name or 'which is not given'}, is not one that tfrio knows")
+        raise Malformed(
+            f"its class, {plain(name) or 'which is not given'}, is not one that tfrio knows"
+        )
     if "type" in node:
         content = node.get("content", {})
         content = json.loads(content) if isinstance(content, str) else content

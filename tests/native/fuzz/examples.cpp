@@ -151,6 +151,20 @@ void check_round_trip(const Blocks& records) {
   const Blocks written = encode(*job.batch, job.records.size());
   const Decoded again = decode(std::make_shared<Plan>(std::move(features), false), written);
   CHECK(!again.records.error && results_of(again) == results_of(job));
+  for (const Block& payload : written) CHECK(!has_unknown_fields(payload.bytes));
+}
+
+// A list of Examples is no Example, whatever is wanted of it, once its records have a feature.
+void check_refused_as_list(const std::shared_ptr<const Plan>& plan, Span record) try {
+  bool has_feature = false;
+  for_each_entry(record, [&](bool in_lists, Span, Span entry) {
+    has_feature |= !in_lists && has_value(entry);
+  });
+  if (!has_feature || has_unknown_fields(record)) return;
+  const std::string list = "\n" + varint_of(record.size) + std::string(record.text());
+  Decoder decoder(plan);
+  CHECK(!decode_alone(decoder, Block::copy_of(span_of(list)).bytes, false));
+} catch (const wire::Malformed&) {
 }
 
 void compare_kernels_on_lists(Span record) try {
@@ -190,6 +204,7 @@ void check_input(Span input) {
   compare_with_singles(job, results, records);
   compare_with_general_path(job, results, records);
   check_round_trip(records);
+  check_refused_as_list(job.batch->plan, records[0].bytes);
   compare_kernels_on_lists(records[0].bytes);
 }
 

@@ -26,6 +26,7 @@ Shape sample_shape(Random& random, bool may_be_empty) {
 }
 
 std::vector<std::string> sample_fill(Random& random, DType dtype, size_t count) {
+  if (random.one_in(2)) count = 1;  // One element repeats.
   if (dtype == DType::bytes) return std::vector<std::string>(count, "fill");
   return {random.bytes(count * info(dtype).size)};
 }

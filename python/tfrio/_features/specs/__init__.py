@@ -51,6 +51,16 @@ class InferredFeatures(dict[str, Any]):
         return f"{{{lines}\n}}" if lines else "{}"
 
 
+def sample_warning(features: Any) -> str:
+    """What to add to the message of a record that does not fit `features`."""
+    if not isinstance(features, InferredFeatures) or not features._sampled:
+        return ""
+    return (
+        f" The spec was inferred from a sample of {features._sampled} records, which misled it: "
+        "call infer_features with a larger sample."
+    )
+
+
 def checked(features: Features) -> Any:
     """A copy of a `features` argument: a dict of specs, a list of keys, or `None`."""
     if features is None:
@@ -65,7 +75,7 @@ def checked(features: Features) -> Any:
     for key, spec in features.items():
         if not isinstance(spec, Feature):
             raise TypeError(
-                f"the spec of '{key}' must be one of tfrio's, such as tfrio.FixedLenFeature; "
+                f"the spec of {key!r} must be one of tfrio's, such as tfrio.FixedLenFeature; "
                 f"got {spec!r} from {type(spec).__module__}"
             )
     return copy.copy(features) if isinstance(features, InferredFeatures) else dict(features)

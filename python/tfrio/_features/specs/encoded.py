@@ -91,7 +91,8 @@ def decoded(column: Any, decode: Callable[[Any], Any], outermost: bool = True) -
     """Decodes the bytes values beneath every ragged level. Outside those, objects make a list."""
     if isinstance(column, Ragged):
         with outer_row(column):
-            return unchecked_ragged(decoded(column.values, decode, False), column.row_splits)
+            values = decoded(column.values, decode, False)
+        return unchecked_ragged(values, column.row_splits, column._present)
     arrays = decode(column)
     is_list = outermost and isinstance(arrays, np.ndarray) and arrays.dtype == object
     return list(arrays) if is_list else arrays

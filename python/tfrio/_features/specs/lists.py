@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._arrays import Ragged, Sparse
+from ..._arrays import Ragged, Sparse, unchecked_ragged
 from ..dtypes import cast, in_memory, is_bytes, list_dtype, shape_of
 from ..forms import Described, Lowered, of_list
 from .base import Feature, Listed
@@ -35,13 +35,12 @@ def _default(value: Any, dtype: Any, shape: tuple[Any, ...]) -> Any:
     return array
 
 
-def _fill(value: Any, dtype: Any, count: int) -> list[bytes]:
-    if value is None:
-        value = np.array(b"", object) if is_bytes(dtype) else np.zeros((), dtype)
-    values = np.broadcast_to(value.ravel(), count)
-    if is_bytes(dtype):
-        return [item.encode() if isinstance(item, str) else bytes(item) for item in values]
-    return [values.tobytes()]
+def _fill(value: Any, dtype: Any) -> list[bytes]:
+    """A default as the core takes it. `None` is zero, or no bytes."""
+    if not is_bytes(dtype):
+        return [(np.zeros((), dtype) if value is None else value).tobytes()]
+    items = [b""] if value is None else value.flat
+    return [item.encode() if isinstance(item, str) else bytes(item) for item in items]
 
 
 def lower_flat(key: str, rule: _core.Rule | None, column: Any) -> list[Lowered]:
@@ -52,7 +51,7 @@ def lower_flat(key: str, rule: _core.Rule | None, column: Any) -> list[Lowered]:
     if isinstance(column.values, Ragged):
         raise TypeError("nested rows need a RaggedFeature with partitions, or a FeatureList")
     splits = column.row_splits * math.prod(_inner_shape(column))
-    return [Lowered(key, rule, column.values, splits, column._present)]
+    return [Lowered(key, rule, column.values, splits, column._presence())]
 
 
 def _inner_shape(column: Any) -> tuple[int, ...]:
@@ -80,7 +79,7 @@ class FixedLenFeature(Listed):
 
     def _describe(self, key: str) -> Described:
         size, default = math.prod(self.shape), self.default_value
-        fill = () if default is None else _fill(default, self.dtype, size)
+        fill = () if default is None else _fill(default, self.dtype)
         required = default is None and size > 0
         fixed = of_list("fixed", key, self.dtype, size=size, required=required, fill=fill)
         return fixed._replace(shape=self.shape)
@@ -160,7 +159,7 @@ class FixedLenSequenceFeature(Listed):
         self._set(default_value=_default(self.default_value, self.dtype, ()))
 
     def _describe(self, key: str) -> Described:
-        fill = _fill(self.default_value, self.dtype, 1)
+        fill = _fill(self.default_value, self.dtype)
         padded = of_list("sequence", key, self.dtype, required=not self.allow_missing, fill=fill)
         return padded._replace(shape=self.shape)
 
@@ -176,6 +175,8 @@ class FixedLenSequenceFeature(Listed):
             raise ValueError(
                 f"the spec has elements of the shape {list(self.shape)}, and got {list(inner)}"
             )
+        if isinstance(column, Ragged) and not self.allow_missing:  # Absent rows become empty.
+            column = unchecked_ragged(column.values, column.row_splits)
         return lower_flat(key, self._rule(), column)
 
     @property
@@ -210,7 +211,7 @@ class PaddedSteps(Feature):
 
     def _describe(self, key: str) -> Described:
         step = self.spec
-        fill = _fill(step.default_value, step.dtype, 1)
+        fill = _fill(step.default_value, step.dtype)
         fixed = of_list("fixed", key, step.dtype, size=math.prod(step.shape), fill=fill)
         return fixed._replace(shape=step.shape, pad_steps=True).in_lists(not step.allow_missing)
 

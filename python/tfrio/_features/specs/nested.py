@@ -13,6 +13,8 @@ import numpy as np
 
 from ... import _core
 from ..._arrays import Int64s, Ragged, Sparse, splits_of
+from ..._nulls import refuse_missing
+from ..columns import presence
 from ..dtypes import INT64, in_memory, list_dtype, shape_of
 from ..forms import Described, Lowered, of_list
 from .base import Listed, Spec, Stored, check_key, stores
@@ -245,7 +247,7 @@ class SparseFeature(Listed):
 
 
 def _lowered(lists: list[StoredList], column: Any) -> list[Lowered]:
-    present = column._present if isinstance(column, Ragged) else None
+    present = presence(column)
     return [Lowered(key, _core.Rule(kind), values, at, present) for key, kind, values, at in lists]
 
 
@@ -256,6 +258,7 @@ def _joined(pieces: list[Any]) -> Any:
     if len({getattr(piece, "dtype", None) for piece in pieces}) == 1 and hasattr(
         pieces[0], "dtype"
     ):
+        refuse_missing(pieces)
         return np.concatenate(pieces)
     return [value for piece in pieces for value in piece]
 

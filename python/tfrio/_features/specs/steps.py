@@ -54,6 +54,9 @@ class FeatureList(Wrapper):
     def _unpadded(self) -> Feature:
         return replace(self, spec=self.spec._unpadded())
 
+    def _optional(self) -> Feature:
+        return replace(self, allow_missing=True)
+
     def _as_steps(self) -> Feature:
         return self
 
