@@ -153,8 +153,7 @@ bool has_unknown_fields(Span record) {
 }
 
 std::string not_an_example(const wire::Malformed& error) {
-  return std::string("the record is not a valid Example: ") + error.why +
-         ". If the file holds another kind of message, read it with RecordReader";
+  return std::string("the record is not a valid Example: ") + error.why;
 }
 
 std::vector<Description> describe(Span record) try {

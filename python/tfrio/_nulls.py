@@ -29,9 +29,10 @@ def hides_missing(value: Any) -> bool:
         return value.dtype == object and hides_missing(value.ravel().tolist())
     if isinstance(value, list | tuple | deque):
         return not _PLAIN.issuperset(map(type, value)) and any(map(hides_missing, value))
-    if hasattr(value, "columns"):  # A table.
-        names = getattr(value, "column_names", value.columns)
-        return any(hides_missing(value[name]) for name in names)
+    if isinstance(value, dict):
+        return hides_missing([*value.values()])
+    if hasattr(type(value), "columns"):
+        return hides_missing(_columns_of(value))
     if not hasattr(value, "null_count") and not hasattr(value, "isna"):
         return False
     if isinstance(getattr(value, "dtype", None), np.dtype):  # A Series that only wraps an array.
@@ -43,7 +44,7 @@ def hides_missing(value: Any) -> bool:
 def has_null_rows(column: Any) -> bool:
     if hasattr(getattr(column, "dtype", None), "na_value"):
         return bool(column.isna().any())
-    count = getattr(column, "null_count", 0) if not hasattr(column, "columns") else 0
+    count = 0 if hasattr(type(column), "columns") else getattr(column, "null_count", 0)
     return bool(count() if callable(count) else count)
 
 
@@ -56,7 +57,15 @@ def python_rows(column: Any) -> list[Any]:
 
 
 def has_none(value: Any) -> bool:
+    if isinstance(value, dict):
+        return has_none([*value.values()])
     return value is None or (isinstance(value, list | tuple) and any(map(has_none, value)))
+
+
+def _columns_of(table: Any) -> list[Any]:
+    if hasattr(type(table), "isna"):
+        return [column for _, column in table.items()]
+    return list(table.get_columns() if hasattr(table, "get_columns") else table.columns)
 
 
 def _is_masked(array: Any) -> bool:

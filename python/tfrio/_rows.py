@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Int64s, Ragged, Sparse, splits_of, unchecked_ragged, unchecked_sparse
+from ._arrays import (
+    Int64s,
+    Ragged,
+    Sparse,
+    check_filler,
+    splits_of,
+    unchecked_ragged,
+    unchecked_sparse,
+)
 
 
 def runs(starts: Int64s, lengths: Int64s) -> Int64s:
@@ -206,6 +215,8 @@ def _absent(example: Any, batch: Mapping[Any, Any]) -> Ragged | None:
 def _join_padded(batches: Sequence[Any], fill: Any) -> Any:
     first = batches[0]
     shape = (sum(map(len, batches)), max(batch.shape[1] for batch in batches), *first.shape[2:])
+    value_bytes = sum(batch.nbytes for batch in batches)
+    check_filler(math.prod(shape) * first.itemsize - value_bytes, value_bytes)
     joined = np.empty(shape, first.dtype)
     joined[...] = np.array(fill, first.dtype)
     for start, batch in zip(splits_of([len(batch) for batch in batches]), batches, strict=False):

@@ -132,6 +132,8 @@ POINT = np.dtype([("x", "f4"), ("y", "f4")])
 @pytest.mark.parametrize(
     "use",
     [
+        lambda: tfrio.Loader({"k": HOLED}, 3),
+        lambda: tfrio.Loader({"k": pl.Series([1, None])}, 3),
         lambda: tfrio.Ragged([HOLED], [0, 1]),
         lambda: tfrio.Ragged([1, 2], HOLED),
         lambda: tfrio.Sparse(HOLED, [1, 2, 3], [5]),

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from .. import _core, _rows
 from .._arrays import Int64s, Ragged
 from .._keys import derive_key
+from .._nulls import hides_missing
 
 Numbered = Generator[tuple[Int64s, Any], None, None]  # Batches, with their rows' numbers.
 
@@ -23,8 +24,8 @@ _NO_ROWS = np.zeros(0, np.int64)
 
 
 def unmasked(values: Any) -> NDArray[Any]:
-    if np.ma.is_masked(values):
-        raise ValueError("a masked value says neither yes nor no; fill the array")
+    if hides_missing(values):
+        raise ValueError("a masked value or a null says neither yes nor no; fill the array")
     return np.asarray(values)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from .. import _rows
 from .._arrays import Ragged, Sparse
 from .._keys import digest
+from .._nulls import hides_missing
 from .dataset import Dataset
 from .part import as_indices, in_range
 from .placement import Placement
@@ -91,10 +92,12 @@ def _prepare(column: Any, key: Any = None) -> Any:
         # Column-major, so that searching the row numbers does not copy them.
         indices = np.asfortranarray(column.indices[by_row])
         return Sparse(indices, column.values[by_row], column.dense_shape)
-    if isinstance(column, list | tuple):
-        return list(column)
     if isinstance(column, Ragged):
         return column
+    if isinstance(column, list | tuple):
+        return list(column)  # Its rows are handed on as they are, with any masks.
+    if hides_missing(column):
+        raise TypeError(f"column {key!r} has a mask or a null, which a batch would lose; fill it")
     array = np.asarray(column)
     if not array.ndim:
         raise TypeError(f"column {key!r} must have a row for each record, got {column!r}")

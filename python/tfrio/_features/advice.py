@@ -10,7 +10,15 @@ from .._errors import ParseError
 from .._faults import public_error
 from .._wording import plain
 from . import specs
-from .describe import Stored, absent_key, describe, fitting_spec, recognise, values_of
+from .describe import (
+    Stored,
+    absent_key,
+    describe,
+    fitting_spec,
+    other_messages,
+    recognise,
+    values_of,
+)
 from .plan import entries
 
 
@@ -19,9 +27,14 @@ def explained(fault: _core.Fault, path: str | None, features: Any) -> Exception:
     if fault.cause != "parse":
         return public_error(fault, path)
     message = plain(str(fault))  # It may name keys.
-    if fault.key is not None:
-        message = f"{message}. {_advice(fault.key, fault.evidence, features)}".rstrip()
-    message += specs.sample_warning(features)
+    try:
+        describe(fault.evidence)
+    except ParseError:
+        message += other_messages()
+    else:
+        if fault.key is not None:
+            message = f"{message}. {_advice(fault.key, fault.evidence, features)}".rstrip()
+        message += specs.sample_warning(features)
     return ParseError(message, path=path, key=fault.key, record=fault.record, offset=fault.offset)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._errors import ParseError
+from .._wording import advice
 from . import images, specs
 from .plan import Plan
 from .specs.base import Stored
@@ -20,6 +21,7 @@ __all__ = [
     "describe",
     "fitting_spec",
     "has_unknown_fields",
+    "other_messages",
     "recognise",
     "values_of",
 ]
@@ -32,7 +34,12 @@ def describe(payload: Any) -> list[Stored]:
     try:
         return [Stored(*feature) for feature in _core.describe(payload)]
     except _core.Fault as fault:
-        raise ParseError(str(fault)) from None
+        raise ParseError(f"{fault}{other_messages()}") from None
+
+
+def other_messages() -> str:
+    """What to add to the message for a record that is no Example."""
+    return advice(". If the file holds another kind of message, read it with RecordReader")
 
 
 def has_unknown_fields(payload: Any) -> bool:

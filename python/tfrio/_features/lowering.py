@@ -131,6 +131,3 @@ def _encoded_alone(part: Lowered, records: int) -> memoryview:
     alone = _core.Columns(records)
     alone.add(part)
     return alone.encode(0, records)
-
-
-_blaming = blaming

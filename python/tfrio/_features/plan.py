@@ -71,6 +71,3 @@ class Plan:
                     bad.args = (f"{bad}.{warning}",)
                 raise
         return columns
-
-    def decode_images(self, columns: dict[Any, Any]) -> dict[Any, Any]:
-        return self.finish(columns, False)
