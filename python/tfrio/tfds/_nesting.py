@@ -32,9 +32,9 @@ class NestingPlan(Plan):
             ours, theirs = columns[key], columns[first]
             if len(ours) == len(theirs) if single else _same_splits(ours, theirs):
                 continue
-            lengths = (len(ours), len(theirs)) if single else (ours.lengths, theirs.lengths)
+            found, expected = (len(c) if single else c.lengths for c in (ours, theirs))
             try:
-                require_lengths(*lengths, f"the steps of {first!r} number")
+                require_lengths(found, expected, f"the steps of {first!r} number")
             except BadRow as bad:
                 bad.key = key
                 raise
