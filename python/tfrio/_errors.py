@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from ._wording import plain
+
 _PLACE = re.compile(
     r"(?s:.*) \[(?=file |record |offset |key ')(?:file (?P<path>.+?)(?:, |(?=\])))?"
     r"(?:record (?P<record>\d+)(?:, )?)?(?:offset (?P<offset>\d+)(?:, )?)?"
@@ -31,7 +33,7 @@ class TFRecordError(Exception):
         offset: int | None = None,
         key: str | None = None,
     ) -> None:
-        quoted = None if key is None else f"'{key}'"
+        quoted = None if key is None else f"'{plain(key)}'"
         place = {"file": path, "record": record, "offset": offset, "key": quoted}
         parts = [f"{name} {value}" for name, value in place.items() if value is not None]
         if parts:

@@ -305,6 +305,7 @@ HOSTILE = "\x1b[2J\r\x9b"
         lambda: tfrio.serialize_example({HOSTILE: 1}, {"a": PAIR}),
         lambda: tfrio.serialize_example({HOSTILE: None}, {HOSTILE: TENSOR}),
         lambda: tfrio.serialize_example({}, {HOSTILE: 1}),
+        lambda: tfrio.parse_example([example(**{HOSTILE: one}) for one in (ints(1), floats(1))]),
         lambda: tfrio.parse_example(example(**{HOSTILE: ints(1)}), {"a": PAIR}),
         lambda: tfrio.parse_example(
             example(p=ints(5), **{HOSTILE: ints(1)}),

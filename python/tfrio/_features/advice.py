@@ -38,10 +38,6 @@ def explained(fault: _core.Fault, path: str | None, features: Any) -> Exception:
     return ParseError(message, path=path, key=fault.key, record=fault.record, offset=fault.offset)
 
 
-def advice(key: str, payload: bytes, message: str, features: Any) -> str:
-    return _advice(key, payload, features)
-
-
 def _advice(key: str, payload: bytes, features: Any) -> str:
     """What `payload` has under `key`, and a spec that would read it."""
     try:
