@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from .._arrays import Ragged
 from .._features.lowering import blaming
+from .._nulls import refuse_missing
 from ._buffers import holds_bytes, to_numpy
 
 _SLICE_BYTES = 64 << 20
@@ -72,18 +73,10 @@ def _checked(key: Any, column: Any) -> Any:
     with blaming(key):
         if isinstance(column, str | bytes | bytearray | Mapping | Set):
             raise TypeError(f"a column has a value for each row; got one {type(column).__name__}")
-        if isinstance(column, Ragged) and column._present is not None:
-            return [column[row] if there else None for row, there in enumerate(column._present)]
-        if isinstance(column, list | tuple) or str(getattr(column, "dtype", "")) == "object":
-            _refuse_masks(list(np.ma.compressed(column) if np.ma.isMA(column) else column))
+        if isinstance(column, Ragged) and (present := column._presence()) is not None:
+            return [column[row] if there else None for row, there in enumerate(present)]
+        if isinstance(column, list | tuple):
+            refuse_missing(column)
+        elif str(getattr(column, "dtype", "")) == "object":
+            refuse_missing(np.asarray(column))  # Whole rows may be masked.
     return column
-
-
-def _refuse_masks(items: list[Any]) -> None:
-    kinds = set(map(type, items))
-    if any(issubclass(k, np.ma.MaskedArray) for k in kinds) and any(map(np.ma.is_masked, items)):
-        raise TypeError("a mask cannot be stored; fill the array, or give None for a missing row")
-    if kinds & {list, tuple, dict}:
-        rows = (item.values() if isinstance(item, dict) else item for item in items)
-        nested: Any = (list, tuple, type({}.values()))
-        _refuse_masks([item for row in rows if isinstance(row, nested) for item in row])

@@ -66,6 +66,12 @@ def test_a_masked_row_is_left_out(stored):
     assert stored({"k": MASKED}) == {"k": [[1], None, [3]]}
 
 
+def test_a_batch_keeps_its_absent_keys(stored, tmp_path):
+    arrow.write({"k": [[1], None, []]}, tmp_path / "first")
+    batch = next(tfrio.ExampleReader(tmp_path / "first").batches(3))
+    assert stored(batch) == {"k": [[1], None, []]}
+
+
 def test_a_gap_that_turns_one_batch_into_floats_is_pointed_out(path):
     pd = pytest.importorskip("pandas")
     with pytest.warns(UserWarning, match="'k' holds floats in only some batches"):
