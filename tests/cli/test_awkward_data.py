@@ -57,7 +57,7 @@ def test_a_header_that_declares_a_huge_shape(header, flags, message):
 @capped
 def test_one_long_text_does_not_pad_an_array_beyond_reason():
     write(*[{"s": "a"}] * 3000, {"s": "b" * 1_000_000})
-    assert "12.0 GB" in refusal("convert", "a", "b.npy", memory=CAP)
+    assert "pads every text" in refusal("convert", "a", "b.npy", memory=CAP)
     assert os.listdir() == ["a"]
 
 

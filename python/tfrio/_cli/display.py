@@ -10,6 +10,7 @@ import click
 import numpy as np
 
 from .._errors import TFRecordError
+from .._features.describe import has_unknown_fields
 from .._features.parse import parse_tensor
 from .._signatures import IMAGES, kind_of
 from .._summary.contents import Contents, Values, contents_of
@@ -45,6 +46,8 @@ class Display:
             f"  {text}"
             for key, kind, text in rows
         ]
+        if self._keys is None and has_unknown_fields(payload):
+            lines.append("  (and fields that are no part of an Example; --json keeps them)")
         return "\n".join([title, *lines])
 
     def _rows(self, contents: Contents) -> Iterator[tuple[str, str, str]]:

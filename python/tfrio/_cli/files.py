@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .._errors import CorruptRecordError
+from .._errors import CorruptRecordError, TFRecordError
 from .._faults import Loss
 from .._storage.paths import expand
 from .._storage.sources import Source
@@ -18,12 +18,16 @@ from .._storage.urls import is_url, public
 from .._threads import thread_count
 from .._wording import byte_size, counted, plain
 from . import arguments
-from .output import BAD_DATA, explain, fail_on, print_fields, print_json, print_table, progress
+from .output import BAD_DATA, explain, fail_on, print_fields, print_json, print_table, progress, say
 from .passes import Scan, check_keys, each_file
 
 
 def _fault(loss: Loss) -> dict[str, Any]:
     return {name: getattr(loss, name) for name in ("record", "offset", "bytes_lost", "cause")}
+
+
+def _fault_of_file(cause: str) -> dict[str, Any]:
+    return {"record": None, "offset": None, "bytes_lost": None, "cause": cause}
 
 
 def _print_fault(path: str, fault: dict[str, Any]) -> None:
@@ -41,6 +45,8 @@ def _print_fault(path: str, fault: dict[str, Any]) -> None:
 def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
     """Check every checksum of every file, and list each fault.
 
+    Shards are also held to the counts in a dataset_info.json beside them.
+
     \b
     Example:
       tfrio verify data/ && echo sound
@@ -55,11 +61,11 @@ def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
 
         for source, found in each_file(sources, scan, threads):
             if isinstance(found, Exception):
-                nowhere = dict.fromkeys(("record", "offset", "bytes_lost"))
-                records, faults = 0, [{**nowhere, "cause": explain(found)}]
+                records, faults = 0, [_fault_of_file(explain(found))]
             else:
                 records, faults = found.records, list(map(_fault, found.losses))
             files.append({"path": source.name, "records": records, "faults": faults})
+    files += _hold_to_metadata(files, sources, paths)
     damaged = [file for file in files if file["faults"]]
     sound = sum(file["records"] for file in files)
     if as_json:
@@ -68,15 +74,43 @@ def verify(paths: list[Any], threads: int | None, as_json: bool) -> None:
         for file in damaged:
             for fault in file["faults"]:
                 _print_fault(file["path"], fault)
+        can_repair = any(f["records"] and f["faults"][0]["offset"] is not None for f in damaged)
         click.echo(
             f"{counted(sum(len(file['faults']) for file in damaged), 'fault')} in "
             f"{len(damaged):,} of {counted(len(files), 'file')}; {counted(sound, 'sound record')}"
             + "; tfrio repair saves those of a damaged file"
-            * any(f["records"] for f in damaged)
+            * can_repair
         )
     else:
         click.echo(f"{counted(sound, 'record')} in {counted(len(files), 'file')}, all sound")
     sys.exit(BAD_DATA if damaged else 0)
+
+
+def _hold_to_metadata(
+    files: list[dict[str, Any]], sources: list[Source], paths: list[Any]
+) -> list[dict[str, Any]]:
+    """Adds a fault for each wrong count. Returns the missing shards of the folders in `paths`."""
+    from ..tfds._summary import shards_listed_beside
+
+    named = {public(path).rstrip("/") for path in paths if isinstance(path, str)}
+    counts: dict[str, int] = {}
+    required = []
+    for folder, source in {os.path.dirname(s.name): s for s in sources}.items():
+        try:
+            listed = {os.path.join(folder, k): n for k, n in shards_listed_beside(source).items()}
+        except (TFRecordError, OSError) as error:
+            say(f"the files were not held to their metadata: {explain(error)}", "warning")
+            continue
+        counts |= listed
+        required += [path for path in listed if os.path.dirname(path) in named]
+    for file in files:
+        count = counts.get(file["path"], file["records"])
+        if count != file["records"] and not file["faults"]:  # Damage explains itself.
+            cause = f"it has {counted(file['records'], 'record')}, but its metadata lists {count:,}"
+            file["faults"].append(_fault_of_file(cause))
+    absent = [_fault_of_file("the metadata lists this shard, but it is missing")]
+    missing = sorted(set(required).difference(source.name for source in sources))
+    return [{"path": path, "records": 0, "faults": absent} for path in missing]
 
 
 @click.command()

@@ -3,7 +3,7 @@
 A feature is a list of numbers or strings. What such a list cannot say is a one-key object:
 `{"$float": [...]}` (which may hold "nan", "inf" and "-inf"), `{"$int64": [...]}` or
 `{"$base64": [...]}`. Feature lists are under `"$feature_lists"`, as a list of steps a key.
-A payload that is no Example is `{"$record": "<base64>"}`.
+A payload that is no Example, or holds more than one, is `{"$record": "<base64>"}`.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from .._features.describe import has_unknown_fields
 from .._summary.contents import contents_of
 
 Array = npt.NDArray[Any]
@@ -43,7 +44,11 @@ class Encoder:
 
     def line(self, payload: bytes) -> str:
         stored = contents_of(payload, self._keys)
-        if stored is None or any(key.startswith("$") for key in stored.features):
+        if (
+            stored is None
+            or (self._keys is None and has_unknown_fields(payload))
+            or any(key.startswith("$") for key in stored.features)
+        ):
             return self._dumps({RECORD: base64.b64encode(payload).decode()}) + "\n"
         record = {key: self._list((False, key), v) for key, v in stored.features.items()}
         if stored.lists:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .. import _core
 from .._errors import ParseError, TFRecordError
 from .._faults import Loss
-from .._features.describe import absent_key, describe
+from .._features.describe import absent_key, describe, has_unknown_fields
 from .._features.plan import Keyed, Plan
 from .._features.specs import AsStored
 from .._reading.readers import RecordReader
@@ -78,6 +78,8 @@ def surveyed(
     plan = Plan({p: Keyed(p[0], AsStored(p[1])) for p in places} or None, packed=True).core
     survey = Survey(distributions=distributions)
     for job in _decoded(Scan(sources, advance), plan):
+        if not keys and not distributions:
+            _refuse_unknown_fields(job, sources)
         columns: Any = job.take_batch(plan).items()
         if keys:  # Each was sought in both places.
             columns = [(key, column) for (key, _), column in columns if column._present.any()]
@@ -85,6 +87,17 @@ def surveyed(
         if survey.conflict is not None:
             raise ParseError(str(survey.conflict), path=sources[job.place(0)[0]].name)
     return survey
+
+
+def _refuse_unknown_fields(job: _core.Job, sources: list[Source]) -> None:
+    """Columns would drop them, as the decoder does."""
+    if any(unknown := list(map(has_unknown_fields, job.payloads(False)))):
+        file, record, offset = job.place(unknown.index(True))
+        problem = (
+            "the record has fields that are no part of an Example; JSON Lines can hold them, or "
+            "--keys takes only the features that it names"
+        )
+        raise ParseError(problem, path=sources[file].name, record=record, offset=offset)
 
 
 def _decoded(scan: Scan, plan: _core.Plan) -> Iterator[_core.Job]:

@@ -43,22 +43,12 @@ def find_info(directory: str | os.PathLike[str], storage_options: Options) -> So
         return None
 
 
-class Folder:
-    def __init__(self, directory: str | os.PathLike[str], storage_options: Options = None) -> None:
-        name = os.fsdecode(directory)
-        self.directory = public(name) if is_url(name) else name
-        info = find_info(name, storage_options)
-        if info is None:
-            message = f"This is no TFDS folder, since it has no {INFO_FILE}{_versions_hint(name)}"
-            raise FileNotFoundError(errno.ENOENT, message, self.directory)
+class Listing:
+    """What `dataset_info.json` says. Older folders have no other metadata."""
+
+    def __init__(self, info: Source) -> None:
         self.info = info
         _load(info, self._read_info)
-        features = info.sibling(FEATURES_FILE)
-        if features is None:
-            message = f"The folder has no {FEATURES_FILE}; read its shards with tfrio.ExampleReader"
-            raise FileNotFoundError(errno.ENOENT, message, self.directory)
-        self.features_file = features.name
-        self.fields = _load(features, schema.fields)
 
     def _read_info(self, info: Any) -> None:
         self.name = member(info, "name", "")
@@ -78,6 +68,55 @@ class Folder:
                 integer(untyped_member(split, "numBytes") or 0, "numBytes"),
                 member(split, "filepathTemplate", "") or _DEFAULT_TEMPLATE,
             )
+
+    def shard_lengths(self) -> dict[str, int]:
+        """By the name of each TFRecord file."""
+        splits = self.splits if "tfrecord" in self.formats else {}
+        return {
+            self._shard_name(name, number): length
+            for name, split in splits.items()
+            for number, length in enumerate(split.shard_lengths)
+        }
+
+    def _shard_name(self, split: str, number: int) -> str:
+        lengths, _, template = self.splits[split]
+        width = max(5, len(str(len(lengths))))
+        index, count = f"{number:0{width}}", f"{len(lengths):0{width}}"
+        values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": "tfrecord"}
+        values |= {"SHARD_INDEX": index, "NUM_SHARDS": count, "SHARD_X_OF_Y": f"{index}-of-{count}"}
+        used = set(re.findall(r"\{(.*?)\}", template))
+        tells_shards_apart = len(lengths) == 1 or used & {"SHARD_INDEX", "SHARD_X_OF_Y"}
+        if used - set(values) or not tells_shards_apart:
+            raise TFRecordError(
+                f"the filepathTemplate {template!r} must name each shard, from {', '.join(values)}",
+                path=self.info.name,
+            )
+        return self._inside(re.sub(r"\{(.*?)\}", lambda found: values[found[1]], template))
+
+    def _inside(self, name: str) -> str:
+        if _ESCAPE.search(name):
+            raise TFRecordError(
+                f"the metadata names the file {name!r}, which is not a plain path in its folder",
+                path=self.info.name,
+            )
+        return name
+
+
+class Folder(Listing):
+    def __init__(self, directory: str | os.PathLike[str], storage_options: Options = None) -> None:
+        name = os.fsdecode(directory)
+        self.directory = public(name) if is_url(name) else name
+        info = find_info(name, storage_options)
+        if info is None:
+            message = f"This is no TFDS folder, since it has no {INFO_FILE}{_versions_hint(name)}"
+            raise FileNotFoundError(errno.ENOENT, message, self.directory)
+        super().__init__(info)
+        features = info.sibling(FEATURES_FILE)
+        if features is None:
+            message = f"The folder has no {FEATURES_FILE}; read its shards with tfrio.ExampleReader"
+            raise FileNotFoundError(errno.ENOENT, message, self.directory)
+        self.features_file = features.name
+        self.fields = _load(features, schema.fields)
 
     def require_tfrecords(self) -> None:
         if "tfrecord" not in self.formats:
@@ -107,29 +146,6 @@ class Folder:
             return None
         lines = b"".join(file.chunks()).decode(errors="replace").split("\n")
         return [name for name in map(str.strip, lines) if name]
-
-    def _shard_name(self, split: str, number: int) -> str:
-        lengths, _, template = self.splits[split]
-        width = max(5, len(str(len(lengths))))
-        index, count = f"{number:0{width}}", f"{len(lengths):0{width}}"
-        values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": "tfrecord"}
-        values |= {"SHARD_INDEX": index, "NUM_SHARDS": count, "SHARD_X_OF_Y": f"{index}-of-{count}"}
-        used = set(re.findall(r"\{(.*?)\}", template))
-        tells_shards_apart = len(lengths) == 1 or used & {"SHARD_INDEX", "SHARD_X_OF_Y"}
-        if used - set(values) or not tells_shards_apart:
-            raise TFRecordError(
-                f"the filepathTemplate {template!r} must name each shard, from {', '.join(values)}",
-                path=self.info.name,
-            )
-        return self._inside(re.sub(r"\{(.*?)\}", lambda found: values[found[1]], template))
-
-    def _inside(self, name: str) -> str:
-        if _ESCAPE.search(name):
-            raise TFRecordError(
-                f"the metadata names the file {name!r}, which is not a plain path in its folder",
-                path=self.info.name,
-            )
-        return name
 
 
 def _load(file: Source, interpret: Callable[[Any], T]) -> T:

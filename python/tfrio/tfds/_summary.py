@@ -5,16 +5,23 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .._storage.sources import Options
-from ._folder import Folder, find_info
+from .._storage.sources import Options, Source
+from ._folder import FEATURES_FILE, INFO_FILE, Folder, Listing, find_info
 from ._schema import Field
 
-__all__ = ["is_dataset_folder", "summary"]
+__all__ = ["is_dataset_folder", "shards_listed_beside", "summary"]
 
 
 def is_dataset_folder(path: str | os.PathLike[str], storage_options: Options = None) -> bool:
-    """Whether `path` is a folder, local or remote, that holds a `dataset_info.json`."""
-    return find_info(path, storage_options) is not None
+    """Whether `path` is a folder, local or remote, that holds both of TFDS's JSON files."""
+    info = find_info(path, storage_options)
+    return info is not None and info.sibling(FEATURES_FILE) is not None
+
+
+def shards_listed_beside(file: Source) -> dict[str, int]:
+    """The records that each file of that folder should have, by name, if metadata says so."""
+    info = file.sibling(INFO_FILE)
+    return {} if info is None else Listing(info).shard_lengths()
 
 
 def summary(path: str | os.PathLike[str], storage_options: Options = None) -> dict[str, Any]:

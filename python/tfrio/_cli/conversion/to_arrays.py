@@ -8,17 +8,16 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 
+from ..._arrays import check_filler
 from ..._errors import FileChangedError, LimitError, ParseError
 from ..._storage.sources import Source
-from ..._wording import byte_size, counted
+from ..._wording import counted
 from .columns import ELSEWHERE, Column, column_batches, plan_columns
 from .request import Request
 
 # What would lead out of the folder that it is unpacked in, or be cut or changed on the way.
 _UNFIT_NAME = re.compile(r"^/|^[A-Za-z]:/|(^|/)\.\./|[\\\x00-\x1f\x7f-\x9f]")
 _LONGEST_NAME = 65_000  # Its size has 16 bits.
-_FREE_PADDING_BYTES = 1 << 30
-_MOST_PADDING = 100  # Beyond those, as a multiple of the text itself.
 
 
 def write_npy(request: Request, sources: list[Source], file: BinaryIO) -> int:
@@ -89,11 +88,9 @@ def _dtype(sources: list[Source], key: str, column: Column) -> np.dtype[Any]:
         lengths = list(map(len, values.flat))
         longest = max([longest, *lengths])
         texts, characters = texts + len(lengths), characters + sum(lengths)
-    padded = 4 * longest * texts
-    if padded > max(_FREE_PADDING_BYTES, _MOST_PADDING * 4 * (characters + texts)):
-        raise LimitError(
-            f"an array pads every text to the longest, of {longest:,} characters, which would "
-            f"take {byte_size(padded)}; {ELSEWHERE}",
-            key=key,
-        )
+    try:
+        check_filler(4 * (longest * texts - characters), 4 * characters)
+    except LimitError as error:
+        padding = f"an array pads every text to the longest, of {longest:,} characters"
+        raise LimitError(f"{padding}: {error}; {ELSEWHERE}", key=key) from None
     return np.dtype(f"U{longest}")
