@@ -151,3 +151,12 @@ def test_damaged_arrays_are_named(save):
         Path("in").write_bytes(frames.flip_bit(file.getvalue(), place, 7))
         done = in_process("convert", "in", "out", "--overwrite", "--from", origin, status=None)
         assert done.exit_code == 0 or "[file in" in done.output
+
+
+@pytest.mark.parametrize("suffix", [".gzip", ".GZ"])
+def test_other_spellings_of_gzip(suffix):
+    write({"n": 1})
+    in_process("convert", "a", f"b.jsonl{suffix}")
+    assert gzip.decompress(Path(f"b.jsonl{suffix}").read_bytes()) == b'{"n": [1]}\n'
+    for status in (0, 2):  # The second run finds the shards of the first.
+        in_process("convert", "a", f"c{suffix}", "--shards", 2, status=status)

@@ -35,8 +35,7 @@ class Result(NamedTuple):
 
 def run(request: Request) -> Result:
     target = request.to_format or formats.of_output(request.dst)
-    is_sharded = bool(request.shards or request.max_shard_bytes)
-    check_destination(request.dst, is_sharded, request.overwrite)
+    check_destination(request)
     sources = repeatable_sources(request.src)
     origin = request.from_format or formats.of_input(sources)
     _check_flags(request, origin, target)

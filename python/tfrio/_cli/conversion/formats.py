@@ -9,6 +9,7 @@ import re
 from ... import _core
 from ..._errors import ParseError
 from ..._signatures import kind_of
+from ..._storage.compression import SUFFIXES
 from ..._storage.sources import Source
 from ..._storage.urls import public
 from ...text._blocks import inflated
@@ -35,7 +36,8 @@ _JSON_START = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(\[\s*)?\{\s*["}
 
 
 def _suffix(name: str) -> str:
-    return os.path.splitext(name.lower().removesuffix(".gz"))[1]
+    stem, suffix = os.path.splitext(name.lower())
+    return os.path.splitext(stem)[1] if SUFFIXES.get(suffix) == "gzip" else suffix
 
 
 def of_output(path: str) -> str:

@@ -6,10 +6,10 @@ import contextlib
 import errno
 import io
 import os
-import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from ..._storage.compression import split_suffix
 from ..._storage.paths import SHARD, expand
 from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
@@ -19,9 +19,9 @@ from ..._writing.writers import RecordWriter, discarding
 from .request import Request
 
 
-def refuse_existing(path: str, is_sharded: bool = False) -> None:
+def refuse_existing(path: str, is_sharded: bool = False, compression: str | None = None) -> None:
     """Raise if there is a file at `path` or, for shards, any shard with its stem."""
-    stem = re.sub(r"\.(gz|zlib)$", "", path)
+    stem = split_suffix(path, compression)[0]
     if is_url(path):
         names = [source.name for source in matches(f"{stem}-*-of-*" if is_sharded else path)]
     elif is_sharded:
@@ -42,13 +42,14 @@ def matches(pattern: str) -> list[Source]:
         return []
 
 
-def check_destination(path: str, is_sharded: bool, overwrite: bool) -> None:
+def check_destination(request: Request) -> None:
+    path, is_sharded = request.dst, bool(request.shards or request.max_shard_bytes)
     if path.endswith("/") or (not is_url(path) and os.path.isdir(local_name(path))):
         raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file in it", public(path))
     if path == "-" or (not is_url(path) and is_stream(path)):
         raise ValueError("DST must be a file, as a failure must leave nothing; tfrio cat prints")
-    if not overwrite:
-        refuse_existing(path, is_sharded)
+    if not request.overwrite:
+        refuse_existing(path, is_sharded, request.compression or "auto")
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from ..._errors import ParseError
 from ..._storage.compression import from_suffix
+from ..._storage.urls import is_url, public
 from ..._writing.writers import ExampleWriter
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Request:
 
     @property
     def dst_compression(self) -> str:
-        return self.compression or from_suffix(self.dst)
+        return self.compression or from_suffix(public(self.dst) if is_url(self.dst) else self.dst)
 
     def select(self, columns: Mapping[str, T]) -> dict[str, T]:
         """The columns that `--keys` names, or a group does."""
