@@ -94,7 +94,12 @@ void Collected::add(const Field& field, size_t record, const Span* entry, bool m
   if (field.count == kAnyCount) {
     present.push<uint8_t>(stored);
   } else if (!stored) {
-    return missing.push<int64_t>(record);
+    // Any default that could take much memory waits for `Assembly::fill` to allow it.
+    if (!is_written_in_place(field) || dtype == DType::bytes) return missing.push<int64_t>(record);
+    const size_t row_bytes = field.count * info(dtype).size;
+    values.resize((record + 1) * row_bytes);
+    write_fill(field, values.data() + record * row_bytes, row_bytes);
+    return;
   } else if (is_written_in_place(field)) {
     count = record * field.count;
   } else if (count == 0 && expected_records_ > 1 &&

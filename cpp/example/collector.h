@@ -15,7 +15,7 @@ struct Collected {
   Buffer splits;                  // int64, for a field of any count: where each row's values start
   Buffer steps;                   // int64, for a feature list: where each record's rows start
   Buffer present;                 // a byte a record, for any count or a feature list
-  Buffer missing;                 // int64, for a fixed context field: the records that lack it
+  Buffer missing;                 // int64, the records whose default is yet to be written
 
   // Starts with `absent` records that lack the key, and expects about `records` in all.
   void begin(const Field& field, size_t absent, size_t records);

@@ -200,7 +200,7 @@ __attribute__((noinline)) const uint8_t* Decoder::read_usual_entries(const uint8
 void Decoder::note_entry(Span entry, bool in_lists) {
   const std::optional<Span> key = entry_key(entry);
   if (!key) return;
-  has_values_ = has_values_ || has_value(entry);
+  has_values_ |= key->size > 0 && key->end() < entry.end() && *key->end() == wire::kValue;
   uint32_t number = plan_->keys(in_lists).find(*key);
   if (number == KeyMap::kAbsent && grown_plan_) number = discover(*key, in_lists);
   if (number == KeyMap::kAbsent) return;

@@ -60,6 +60,8 @@ def is_byte_string(value: Any) -> bool:
 def as_values(values: Any) -> NDArray[Any]:
     """Like `np.asarray`, but bytes and text stay objects: NumPy's own types drop trailing zeros,
     and it would take a view of bytes for a row of numbers. Masks and nulls are refused."""
+    if type(values) is np.ndarray and values.dtype.kind not in "OSU":
+        return values
     refuse_missing(values)
     first = values
     while isinstance(first, list | tuple) and first:

@@ -16,6 +16,8 @@ from .._nulls import has_null_rows, python_rows
 
 
 def as_column(column: Any) -> Any:
+    if type(column) is np.ndarray and column.ndim and column.dtype.kind in "iufb":
+        return column  # The usual one.
     if isinstance(column, Ragged | Sparse | list | _core.PackedBytes) or hasattr(column, "tocoo"):
         return column
     if isinstance(column, tuple | range):
