@@ -88,7 +88,7 @@ def test_more_shards_take_no_more_listings(atomic):
 
 
 def test_many_gzip_shards_share_one_allowance_of_memory(monkeypatch):
-    monkeypatch.setattr(output, "_MOST_GATHERED_BYTES", 1 << 19)
+    monkeypatch.setattr(output, "_MOST_BLOCK_BYTES", 1 << 19)
     batch = [bytes(1000)] * 100
     with tfrio.RecordWriter("t.gz", shards=100, level=1, threads=1, atomic=False) as writer:
         tracemalloc.start()

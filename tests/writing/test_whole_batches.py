@@ -27,7 +27,7 @@ BATCH = {"n": np.arange(100), "b": [os.urandom(500) for _ in range(100)]}
 def small_buffers(monkeypatch):
     monkeypatch.setattr(output, "_BUFFER_BYTES", 10_000)
     monkeypatch.setattr(output, "_BUFFER_BYTES_A_SHARD", 1)
-    monkeypatch.setattr(output, "_MOST_GATHERED_BYTES", 10_000)
+    monkeypatch.setattr(output, "_MOST_BLOCK_BYTES", 10_000)
 
 
 def numbers(path):

@@ -306,18 +306,18 @@ class Shards:
         return inherited
 
     def _scan(self, number: int, kept: list[int] | None) -> _core.Offsets:
-        """Index a file. Given `kept`, the sizes cached so far, cache it too if there is room."""
+        """Index a file. Given `kept`, running totals of what is cached, cache it too if there is room."""
         files, source = self.files, self.files.sources[number]
         if number in self._opened or source.identity() is None:
             return scan_offsets(files, source, self._opened.get(number))
         entry = files.cached(source)
-        if not entry and (kept is None or (kept and sum(kept) >= files.cache.limit)):
+        if not entry and (kept is None or (kept and kept[-1] >= files.cache.limit)):
             return scan_offsets(files, source)
         version = source.version()
         ends: list[Int64s] = []
         copy = make_copy(files, source, None, ends)
         if kept is not None:
-            kept.append(copy.file.size)
+            kept.append(copy.file.size + sum(kept[-1:]))
         if not ends:  # It was in the cache already.
             ends = [scan_offsets(files, source, copy.file).bounds()[1:]]
         return offsets_ending_at(ends, source, version)

@@ -194,7 +194,7 @@ class Deflater:
             raise ValueError(f"level must be an integer from 0 to 9, got {level!r}")
         self._level = level
         self._block_bytes = min(max(most_bytes, self._SMALLEST_BLOCK_BYTES), self._BLOCK_BYTES)
-        self._window_bytes = min(self._block_bytes, self._WINDOW_BYTES)
+        self._window_bytes = min(self._block_bytes // 4, self._WINDOW_BYTES)
         self._threads = thread_count(threads)
         self._blocks_at_once = self._threads * self._BLOCKS_A_THREAD if self._threads > 1 else 1
         self._is_gzip = kind == "gzip"

@@ -23,8 +23,8 @@ from .sinks import ObjectSink, Sink, is_stream
 
 _BUFFER_BYTES = 1 << 20
 _BUFFER_BYTES_A_SHARD = 8 << 10
-# For the buffer of a compressing writer, and as much again for its shards' unfinished blocks.
-_MOST_GATHERED_BYTES = 32 << 20
+_MOST_GATHERED_BYTES = 32 << 20  # In the buffer of a compressing writer.
+_MOST_BLOCK_BYTES = 128 << 20  # In all its shards' unfinished blocks.
 
 
 class WriteSettings(NamedTuple):
@@ -153,7 +153,7 @@ class Output:
         if self._compression == "none":
             return None
         threads = self._threads // self._shards_at_once
-        share = _MOST_GATHERED_BYTES // (self._settings.shards or 1)
+        share = _MOST_BLOCK_BYTES // (self._settings.shards or 1)
         return Deflater(self._compression, self._settings.level, threads, share)
 
     def _names(self, folder: Folder, count: int) -> list[str]:
