@@ -1,13 +1,18 @@
 # Each target makes its own virtual environment under .venvs/, and installs what it needs.
 PYTHON ?= python3
+# Whether the core decodes JPEG with libjpeg-turbo: ON, OFF, or AUTO for where it is installed.
+JPEG ?= AUTO
 
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cpp python -type f -not -name '*.pyc')
 PIP = -m pip --quiet --disable-pip-version-check
 # Compiling every module of TensorFlow and PyTorch takes minutes, so Python does it on first use.
 INSTALL = $(@D)/bin/python $(PIP) install --no-compile
+# The build's tools and objects stay in place, so a rebuild compiles only what changed.
+WHEEL = .venvs/build/bin/python $(PIP) wheel --no-deps --no-build-isolation \
+	--config-settings=build-dir=build/core
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-without-jpeg lint bench clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -16,6 +21,14 @@ demo: .venvs/demo/tfrio
 
 test: .venvs/test/tfrio
 	.venvs/test/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The build in which Pillow decodes JPEG. It differs from the usual one in a single object file.
+test-without-jpeg: .venvs/test/tfrio
+	@rm -rf build/without-jpeg
+	$(WHEEL) --config-settings=cmake.define.TFRIO_JPEG=OFF --wheel-dir build/without-jpeg .
+	.venvs/test/bin/python -m zipfile --extract build/without-jpeg/*.whl build/without-jpeg
+	PYTHONPATH=$(CURDIR)/build/without-jpeg TFRIO_EXPECT_JPEG=Pillow .venvs/test/bin/python -m pytest \
+		tests/images/test_pixels.py tests/images/test_bad_input.py tests/images/test_formats.py
 
 # mypy needs the libraries that the integrations import, so this shares the tests' environment.
 lint: .venvs/test/tfrio
@@ -45,12 +58,11 @@ clean:
 	$(INSTALL) -r requirements/$*.txt
 	@touch $@
 
-# One wheel serves every environment. Its tools stay in place, so a rebuild compiles only what changed.
+# One wheel serves every environment.
 build/wheel/done: .venvs/build/requirements $(SOURCES)
 	@rm -rf $(@D)
 	@echo "Building tfrio. The first time takes a few minutes."
-	.venvs/build/bin/python $(PIP) wheel --no-deps --no-build-isolation --wheel-dir $(@D) \
-		--config-settings=build-dir=build/core .
+	$(WHEEL) --config-settings=cmake.define.TFRIO_JPEG=$(JPEG) --wheel-dir $(@D) .
 	@touch $@
 
 .venvs/%/tfrio: .venvs/%/requirements build/wheel/done

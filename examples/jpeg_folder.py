@@ -12,7 +12,10 @@ from PIL import Image
 
 import tfrio
 
-FEATURES = {"image": tfrio.ImageFeature(mode="RGB"), "label": tfrio.FixedLenFeature([], np.int64)}
+FEATURES = {
+    "image": tfrio.ImageFeature(mode="RGB", resize=(32, 32)),  # Only reading resizes.
+    "label": tfrio.FixedLenFeature([], np.int64),
+}
 
 
 def draw_pictures(folder):
@@ -35,17 +38,12 @@ def write_shards(folder, path):
     return classes
 
 
-def resize(batch):
-    """Pictures of any size come as a list of arrays. This runs on the loader's threads."""
-    images = [np.asarray(Image.fromarray(image).resize((32, 32))) for image in batch["image"]]
-    return np.stack(images), batch["label"]
-
-
 with tempfile.TemporaryDirectory() as scratch:
     source = Path(sys.argv[1]) if len(sys.argv) > 1 else draw_pictures(Path(scratch, "pictures"))
     classes = write_shards(source, f"{scratch}/train.tfrecord")
 
     reader = tfrio.ExampleReader(f"{scratch}/train.tfrecord@4", FEATURES)
-    for images, labels in tfrio.Loader(reader, 16, shuffle=True, transform=resize):
+    for batch in tfrio.Loader(reader, 16, shuffle=True):
+        images, labels = batch["image"], batch["label"]
         colour = images[0].mean(axis=(0, 1)).round().astype(int).tolist()
         print(f"{images.shape}: the first is {classes[labels[0]]}, with the mean colour {colour}")

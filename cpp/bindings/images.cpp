@@ -9,23 +9,26 @@ namespace {
 
 using Bools = py::array_t<bool, py::array::c_style | py::array::forcecast>;
 using PixelArray = py::array_t<uint8_t, py::array::c_style>;
+using Size = std::optional<std::pair<size_t, size_t>>;
 
-// A shape is the height, width, channels and bytes a sample. A crop is an `image::Box`.
-constexpr py::ssize_t kShapeFields = 4, kCropFields = 4;
+constexpr size_t kCropFields = 4;
+
+// Of a picture that is to be made.
+struct Layout {
+  size_t height, width, channels, sample_bytes;
+
+  size_t bytes() const {
+    return byte_count(byte_count(height, width), byte_count(channels, sample_bytes));
+  }
+  py::dtype dtype() const { return numpy_dtype(sample_bytes == 1 ? DType::uint8 : DType::uint16); }
+  Shape shape() const {
+    return {static_cast<int64_t>(height), static_cast<int64_t>(width),
+            static_cast<int64_t>(channels)};
+  }
+};
 
 void require(bool holds, const char* message) {
   if (!holds) throw py::value_error(message);
-}
-
-image::Box box_at(const int64_t* crop) { return load<image::Box>(crop); }
-
-size_t bytes_in(const int64_t* shape) {
-  return byte_count(byte_count(shape[0], shape[1]), byte_count(shape[2], shape[3]));
-}
-
-py::dtype sample_type(const int64_t* shape) {
-  require(shape[3] == 1 || shape[3] == 2, "a sample has one byte or two");
-  return numpy_dtype(shape[3] == 1 ? DType::uint8 : DType::uint16);
 }
 
 // Lets Ctrl-C end a long call, without asking for the GIL in a short one.
@@ -39,6 +42,7 @@ std::function<void()> signal_checker(const ReleaseGil& released) {
   };
 }
 
+// The methods are for one caller, in the order here. `channels` is 0 for the stored ones.
 class Images {
  public:
   explicit Images(const py::sequence& encoded) {
@@ -50,109 +54,127 @@ class Images {
       }
       items_.emplace_back().encoded = held_.emplace_back(value).span();
     }
-  }
-
-  // The shape of each image, which is zeros for a bad one, and the faults.
-  py::tuple headers() {
     image::read_headers(items_);
-    Int64Array shapes({static_cast<py::ssize_t>(items_.size()), kShapeFields});
-    int64_t* shape = shapes.mutable_data();
-    for (const image::Item& item : items_) {
-      const auto header = item.header.value_or(image::Header{{}, 0, 0, 0, 0});
-      for (size_t size : {header.height, header.width, header.channels, header.sample_bytes})
-        *shape++ = size;
-    }
-    return py::make_tuple(shapes, take_faults());
   }
 
-  // Makes room for all images, and fills what the core can of `rows`. Returns that room, the rows
-  // that are left to fill, and the faults.
-  py::tuple decode(const Int64Array& shapes, bool stacked, const Int64Array& crops,
-                   const Bools& flips, bool nearest, const Bools& rows, bool gray_or_rgb,
-                   image::Team& team, size_t threads) {
+  // `[N, 4]`, with zeros where there is no header.
+  Int64Array layouts(Size size, size_t channels) const {
+    Int64Array rows({items_.size(), sizeof(Layout) / sizeof(int64_t)});
+    for (size_t i = 0; i < items_.size(); ++i)
+      store(rows.mutable_data(i), items_[i].header ? layout_of(i, size, channels) : Layout{});
+    return rows;
+  }
+
+  void refuse_larger(double most_pixels) { image::refuse_larger(items_, most_pixels); }
+
+  py::list faults() const {
+    py::list all;
+    for (const image::Item& item : items_) {
+      if (item.fault) all.append(to_python(*item.fault));
+    }
+    return all;
+  }
+
+  void view(const std::optional<Int64Array>& crops, const std::optional<Bools>& flips,
+            bool nearest) {
     const auto count = static_cast<py::ssize_t>(items_.size());
-    require(count && shapes.size() == count * kShapeFields && crops.size() == count * kCropFields &&
-                flips.size() == count && rows.size() == count,
-            "each image needs a shape, a crop and a flip");
-    const py::object pixels = stacked ? make_stack(shapes.data()) : make_list(shapes.data());
-    std::vector<size_t> chosen, left;
-    for (py::ssize_t i = 0; i < count; ++i) {
-      if (!rows.data()[i]) continue;
+    require((!crops || crops->size() == count * py::ssize_t{kCropFields}) &&
+                (!flips || flips->size() == count),
+            "each image needs a crop and a flip");
+    for (size_t i = 0; i < items_.size(); ++i) {
       image::Item& item = items_[i];
-      item.view = {box_at(crops.data() + i * kCropFields), flips.data()[i], nearest};
-      require(item.header && item.view.crop.lies_in(item.header->height, item.header->width) &&
-                  item.target.bytes(),
-              "a crop must lie in its image, and give some pixels");
-      require(!gray_or_rgb || item.header->format != image::Format::jpeg ||
-                  item.target.channels == 1 || item.target.channels == 3,
-              "gray has one channel, and RGB three");
-      chosen.push_back(i);
+      if (item.fault) continue;
+      if (crops) item.view.crop = load<image::Box>(crops->data() + i * kCropFields);
+      item.view.flip = flips && flips->data()[i];
+      item.view.nearest = nearest;
+      require(item.view.crop.lies_in(item.header->height, item.header->width),
+              "a crop must lie in its image");
     }
-    {
-      const ReleaseGil released;
-      left = image::decode(items_, chosen, gray_or_rgb, team, threads, signal_checker(released));
-    }
-    return py::make_tuple(pixels, left, take_faults());
+  }
+
+  // Room for all images. A stack has the first one's layout, and in a list a bad image is a pixel.
+  py::object allocate(Size size, size_t channels, bool stacked, double most_bytes) {
+    require(channels <= image::kMostChannels && (!size || (size->first && size->second)),
+            "an image has some area, and up to four channels");
+    std::vector<Layout> wanted;
+    for (size_t i = 0; i < items_.size(); ++i)
+      wanted.push_back(layout_of(i, items_[i].fault ? size.value_or(kPixel) : size, channels));
+    if (!stacked && !size) check_total(wanted, most_bytes);
+    return pixels_ = stacked ? make_stack(wanted.at(0)) : make_list(wanted);
+  }
+
+  // Fills what the core can, and returns the numbers of the other sound images.
+  std::vector<size_t> decode(bool gray_or_rgb, image::Team& team, size_t threads) {
+    require(static_cast<bool>(pixels_), "there is no room for the pixels yet");
+    const ReleaseGil released;
+    return image::decode(items_, gray_or_rgb, team, threads, signal_checker(released));
+  }
+
+  // Crops, resizes and flips one of those others. Threads may each fill their own at once.
+  void fill(size_t number, const PixelArray& whole, bool has_alpha) const {
+    const image::Item& item = items_.at(number);
+    require(pixels_ && !item.fault && whole.ndim() == 3, "there is no room for these pixels");
+    const auto [height, width, channels] = load<std::array<size_t, 3>>(whole.shape());
+    require(channels == item.target.channels && item.view.crop.lies_in(height, width),
+            "the pixels do not have the header's shape");
+    const image::Source source{whole.data(), height, width, channels};
+    const ReleaseGilFor work(source.bytes() + item.target.bytes());
+    image::resize(source, item.view, has_alpha, item.target);
   }
 
  private:
-  void aim(size_t item, uint8_t* data, const int64_t* shape) {
-    const auto sizes = load<std::array<size_t, 3>>(shape);
-    items_[item].target = {data, sizes[0], sizes[1], sizes[2]};
+  static constexpr std::pair<size_t, size_t> kPixel{1, 1};
+
+  Layout layout_of(size_t number, Size size, size_t channels) const {
+    const image::Item& item = items_[number];
+    const auto [height, width] =
+        size.value_or(std::pair(item.view.crop.height, item.view.crop.width));
+    if (channels || !item.header) return {height, width, std::max<size_t>(channels, 1), 1};
+    return {height, width, item.header->channels, item.header->sample_bytes};
   }
 
-  // Every image gets the first one's shape.
-  py::object make_stack(const int64_t* shape) {
-    const size_t each = bytes_in(shape);
+  // A few bytes can declare a huge image, and a batch can hold many.
+  void check_total(const std::vector<Layout>& wanted, double most) const {
+    constexpr double kRatio = 256;  // of decoded to encoded bytes; few sound files are beyond it
+    for (const image::Item& item : items_) most += kRatio * item.encoded.size;
+    size_t total = 0;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if ((total += wanted[i].bytes()) <= most) continue;
+      throw Fault(Cause::limit, "the batch's images decode to more than its limit of " +
+                                    std::to_string(static_cast<size_t>(most)) +
+                                    " bytes; resize them, or take fewer at once")
+          .at(Fault::kUnknown, i);
+    }
+  }
+
+  void aim(size_t number, uint8_t* data, const Layout& layout) {
+    items_[number].target = {data, layout.height, layout.width, layout.channels};
+  }
+
+  py::object make_stack(const Layout& each) {
     Buffer buffer;
-    buffer.resize(byte_count(items_.size(), each));
-    for (size_t i = 0; i < items_.size(); ++i) aim(i, buffer.data() + i * each, shape);
-    const Shape sizes{static_cast<int64_t>(items_.size()), shape[0], shape[1], shape[2]};
-    return own_array(sample_type(shape), sizes, std::move(buffer));
+    buffer.resize(byte_count(items_.size(), each.bytes()));
+    for (size_t i = 0; i < items_.size(); ++i) aim(i, buffer.data() + i * each.bytes(), each);
+    Shape shape = each.shape();
+    shape.insert(shape.begin(), items_.size());
+    return own_array(each.dtype(), shape, std::move(buffer));
   }
 
-  py::object make_list(const int64_t* shape) {
+  py::object make_list(const std::vector<Layout>& wanted) {
     py::list images;
-    for (size_t i = 0; i < items_.size(); ++i, shape += kShapeFields) {
+    for (size_t i = 0; i < wanted.size(); ++i) {
       Buffer buffer;
-      buffer.resize(bytes_in(shape));
-      aim(i, buffer.data(), shape);
-      images.append(
-          own_array(sample_type(shape), {shape[0], shape[1], shape[2]}, std::move(buffer)));
+      buffer.resize(wanted[i].bytes());
+      aim(i, buffer.data(), wanted[i]);
+      images.append(own_array(wanted[i].dtype(), wanted[i].shape(), std::move(buffer)));
     }
     return std::move(images);
   }
 
-  py::list take_faults() {
-    py::list faults;
-    for (image::Item& item : items_) {
-      if (item.fault) faults.append(to_python(*std::exchange(item.fault, std::nullopt)));
-    }
-    return faults;
-  }
-
   std::vector<Borrowed> held_;
   std::vector<image::Item> items_;
+  py::object pixels_;  // what the items' targets point into
 };
-
-template <class Byte>
-image::Picture<Byte> picture_of(Byte* data, const PixelArray& array) {
-  require(array.ndim() == 3 && array.size(), "pixels are [H, W, C], and not empty");
-  const auto sizes = load<std::array<size_t, 3>>(array.shape());
-  return {data, sizes[0], sizes[1], sizes[2]};
-}
-
-void resize_image(const PixelArray& from, const std::array<int64_t, kCropFields>& crop, bool flip,
-                  bool nearest, bool has_alpha, PixelArray to) {
-  const image::Source source = picture_of(from.data(), from);
-  const image::Target target = picture_of(to.mutable_data(), to);
-  const image::View view{box_at(crop.data()), flip, nearest};
-  require(source.channels == target.channels && source.channels <= image::kMostChannels &&
-              view.crop.lies_in(source.height, source.width),
-          "the channels must agree, and the crop lie in its image");
-  const ReleaseGilFor work(source.bytes() + target.bytes());
-  image::resize(source, view, has_alpha, target);
-}
 
 }  // namespace
 
@@ -166,10 +188,13 @@ void register_images(py::module_& module) {
       .def("leave", &image::Team::leave);
   py::class_<Images>(module, "Images")
       .def(py::init<const py::sequence&>())
-      .def("headers", &Images::headers)
-      .def("decode", &Images::decode);
-  module.def("resize_image", resize_image, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
-             py::arg().noconvert());
+      .def("layouts", &Images::layouts)
+      .def("refuse_larger", &Images::refuse_larger)
+      .def("faults", &Images::faults)
+      .def("view", &Images::view)
+      .def("allocate", &Images::allocate)
+      .def("decode", &Images::decode)
+      .def("fill", &Images::fill);
 }
 
 }  // namespace tfrio::bindings

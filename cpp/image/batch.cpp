@@ -11,39 +11,53 @@ namespace {
 constexpr size_t kPixelsWorthAHelper = 50'000;
 
 template <class Step>
-bool passes(std::vector<Item>& items, size_t number, Step step) try {
-  step(items[number]);
-  return true;
+void attempt(std::vector<Item>& items, size_t number, Step step) try {
+  if (!items[number].fault) step(items[number]);
 } catch (Fault& fault) {
   items[number].fault = std::move(fault.at(Fault::kUnknown, number));
-  return false;
 }
 
 }  // namespace
 
 void read_headers(std::vector<Item>& items) {
-  for (size_t i = 0; i < items.size(); ++i)
-    passes(items, i, [](Item& item) { item.header = read_header(item.encoded); });
+  for (size_t i = 0; i < items.size(); ++i) {
+    attempt(items, i, [](Item& item) {
+      item.header = read_header(item.encoded);
+      item.view.crop = {0, 0, item.header->height, item.header->width};
+    });
+  }
 }
 
-std::vector<size_t> decode(std::vector<Item>& items, const std::vector<size_t>& chosen,
-                           bool gray_or_rgb, Team& team, size_t threads,
+void refuse_larger(std::vector<Item>& items, double most_pixels) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    attempt(items, i, [=](Item& item) {
+      const size_t height = item.header->height, width = item.header->width;
+      if (height * width <= most_pixels) return;
+      throw Fault(Cause::limit, "it has " + std::to_string(width) + " by " +
+                                    std::to_string(height) +
+                                    " pixels, more than PIL.Image.MAX_IMAGE_PIXELS allows");
+    });
+  }
+}
+
+std::vector<size_t> decode(std::vector<Item>& items, bool gray_or_rgb, Team& team, size_t threads,
                            std::function<void()> poll) {
   std::vector<size_t> ours, others;
   size_t pixels = 0;
-  for (size_t i : chosen) {
-    const Header& header = *items[i].header;
-    const auto require_end = [](Item& item) { require_jpeg_end(item.encoded); };
-    if (header.format == Format::jpeg && !passes(items, i, require_end)) continue;
-    const bool is_ours = gray_or_rgb && JpegDecoder::decodes(header);
-    (is_ours ? ours : others).push_back(i);
-    if (is_ours) pixels += header.height * header.width;
+  for (size_t i = 0; i < items.size(); ++i) {
+    attempt(items, i, [&](Item& item) {
+      const Header& header = *item.header;
+      if (header.format == Format::jpeg) require_jpeg_end(item.encoded);
+      const bool is_ours = gray_or_rgb && item.target.channels % 2 && JpegDecoder::decodes(header);
+      (is_ours ? ours : others).push_back(i);
+      if (is_ours) pixels += header.height * header.width;
+    });
   }
   if (ours.empty()) return others;
 
   const auto make = [&] {
     return [&, decoder = std::make_shared<JpegDecoder>()](size_t n) {
-      passes(items, ours[n], [&](Item& item) {
+      attempt(items, ours[n], [&](Item& item) {
         decoder->decode(item.encoded, *item.header, item.view, item.target);
       });
     };

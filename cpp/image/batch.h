@@ -15,20 +15,19 @@ namespace tfrio::image {
 struct Item {
   Span encoded;
   std::optional<Header> header;
-  // Set for an item that is to be decoded.
   View view{};
   Target target{};
   // Its `record` is the item's number.
   std::optional<Fault> fault;
 };
 
-// Gives each item a header or a fault.
+// Gives each item a header and a view of all of it, or else a fault. Later steps skip those.
 void read_headers(std::vector<Item>& items);
+void refuse_larger(std::vector<Item>& items, double most_pixels);
 
-// Decodes the JPEG files among `chosen` that the core can, if the targets are `gray_or_rgb`.
+// Decodes the JPEG files that the core can, if targets of 1 or 3 channels are `gray_or_rgb`.
 // Returns the others, less those that are seen to be cut. See `share` for the last three arguments.
-std::vector<size_t> decode(std::vector<Item>& items, const std::vector<size_t>& chosen,
-                           bool gray_or_rgb, Team& team, size_t threads,
+std::vector<size_t> decode(std::vector<Item>& items, bool gray_or_rgb, Team& team, size_t threads,
                            std::function<void()> poll);
 
 }  // namespace tfrio::image

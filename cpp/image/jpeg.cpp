@@ -25,8 +25,9 @@ constexpr size_t kStripRows = 16;
 constexpr size_t kPadding = 512 * D_MAX_BLOCKS_IN_MCU;
 // Each scan of a progressive file is a pass over the whole picture. Encoders write about ten.
 constexpr int kMostScans = 500;
-// Chroma is interpolated from its neighbours, so the columns at the edge of a cut come out wrong.
-constexpr size_t kMargin = 4;
+// Subsampled chroma is interpolated from its neighbours, so this many columns at the edge of a cut
+// come out wrong. In a cut under the least width, it is not interpolated at all.
+constexpr size_t kMargin = 1, kLeastWidth = 16;
 
 // One decompression. A new one for each file, so that none inherits another's tables.
 class Decompression {
@@ -113,11 +114,23 @@ J_COLOR_SPACE output_space(int components, size_t channels) {
   return components == 1 && channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
 }
 
+// A progressive file may leave out detail, which the library then estimates from nearby blocks.
+bool is_smoothed(const jpeg_decompress_struct& info) {
+  for (int c = 0; info.coef_bits && c < info.num_components; ++c) {
+    if (std::count(info.coef_bits[c], info.coef_bits[c] + DCTSIZE2, 0) < DCTSIZE2) return true;
+  }
+  return false;
+}
+
 // Has the library skip what lies above and beside the crop. Returns the first column that it gives.
 size_t aim_at(Decompression& jpeg, const Box& crop) {
-  JDIMENSION left = crop.left - std::min(crop.left, kMargin);
-  const size_t right = std::max(crop.left + crop.width + kMargin, 4 * kMargin);
+  const size_t margin = jpeg.info.max_h_samp_factor > 1 ? kMargin : 0;
+  const size_t last_left =
+      jpeg.info.output_width - std::min<size_t>(jpeg.info.output_width, kLeastWidth);
+  JDIMENSION left = std::min(crop.left - std::min(crop.left, margin), last_left);
+  const size_t right = std::max(crop.left + crop.width + margin, left + kLeastWidth);
   JDIMENSION width = std::min<size_t>(right, jpeg.info.output_width) - left;
+  if (is_smoothed(jpeg.info)) left = 0, width = jpeg.info.output_width;
   jpeg.call([&] {
     jpeg_crop_scanline(&jpeg.info, &left, &width);
     if (crop.top) jpeg_skip_scanlines(&jpeg.info, crop.top);

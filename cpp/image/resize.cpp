@@ -110,8 +110,14 @@ void Resizer::blend(size_t y, uint8_t* to) {
 void resize(Source source, const View& view, bool has_alpha, Target target) {
   const Box& crop = view.crop;
   const uint8_t* const first = source.row(crop.top) + crop.left * source.channels;
+  const bool keeps_size = crop.height == target.height && crop.width == target.width;
+  if (keeps_size && !view.flip) {
+    for (size_t y = 0; y < crop.height; ++y)
+      copy_bytes(target.row(y), first + y * source.row_bytes(), target.row_bytes());
+    return;
+  }
   Resizer resizer;
-  const bool blends = !view.nearest && (crop.height != target.height || crop.width != target.width);
+  const bool blends = !view.nearest && !keeps_size;
   // Dividing by a small alpha would make much of a small error.
   resizer.start(view, target, has_alpha && blends);
   if (!has_alpha || !blends) {

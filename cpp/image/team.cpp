@@ -17,7 +17,7 @@ class Sharing {
   void lead() {
     const auto run = work_.make();
     for (size_t item; (item = next_++) < work_.items;) {
-      hire((work_.items - item - 1) / work_.worth_a_helper);
+      hire();
       run(item);
       work_.poll();
     }
@@ -34,8 +34,12 @@ class Sharing {
     std::exception_ptr error;
   };
 
-  void hire(size_t wanted) {
-    for (size_t i = 0; i < std::min(wanted, helpers_.size()); ++i) {
+  bool has_work_for(size_t helpers) const {
+    return next_ + helpers * work_.worth_a_helper <= work_.items;
+  }
+
+  void hire() {
+    for (size_t i = 0; i < helpers_.size() && has_work_for(i + 1); ++i) {
       Helper& helper = helpers_[i];
       if (helper.is_working) continue;
       if (!team_.hire(1)) return;

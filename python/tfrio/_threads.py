@@ -19,6 +19,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 POLL_SECONDS = 0.05
+_ITEMS_BETWEEN_HIRINGS = 8  # For each thread.
 
 
 def thread_count(threads: int | None) -> int:
@@ -292,3 +293,14 @@ def mapped(function: Callable[[T], U], items: Iterable[T], threads: int, depth: 
     started = results()
     next(started)  # So that closing it always reaches `finally`.
     return Guarded(started)
+
+
+def share(function: Callable[[T], None], items: Sequence[T], among: _core.Team, most: int) -> None:
+    """Call `function` on each item, with helpers for as long as the team has room for them."""
+    step = _ITEMS_BETWEEN_HIRINGS * most
+    for start in range(0, len(items), step):
+        helpers = among.hire(min(most, len(items) - start) - 1)
+        try:
+            map_on_threads(function, items[start : start + step], 1 + helpers)
+        finally:
+            among.leave(helpers)

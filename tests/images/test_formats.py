@@ -172,5 +172,12 @@ def test_the_images_of_a_record_have_a_limit(tmp_path):
 def test_a_batch_of_small_files_that_declare_large_images_is_refused():
     values = [claiming(photo(2, 2, "PNG"), 9000, 9000)] * 64
     for call in lambda: read(values, ImageFeature()), lambda: images.decode(values, errors="zero"):
-        with pytest.raises(tfrio.LimitError, match="15,552,000,000 bytes"):
+        with pytest.raises(tfrio.LimitError, match=r"more than its limit.*record 8"):
             call()
+
+
+@pytest.mark.parametrize("shape", [None, [48, 64, 3]])
+def test_arrow_gets_the_resized_shape(shape, tmp_path):
+    path = frames.write(tmp_path / "data", [tfrio.serialize_example({"i": photo()})] * 2)
+    table = tfrio.arrow.read_table(path, {"i": ImageFeature(shape, "RGB", (4, 5))})
+    same(np.array(table["i"].to_pylist(), np.uint8), images.decode([photo()] * 2, (4, 5)))

@@ -157,3 +157,9 @@ def test_the_build_says_what_decodes_jpeg():
     program = "import sys, tfrio; tfrio.images.decode(sys.stdin.buffer.read()); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], input=photo()).split()
     assert (b"PIL" in loaded) == (jpeg == "Pillow")
+
+
+def test_a_crop_of_a_progressive_jpeg_that_lacks_its_last_scans():
+    whole = photo(64, 96, progressive=True)
+    coarse = whole[: whole.index(b"\xff\xc4", whole.index(b"\xff\xda"))] + b"\xff\xd9"
+    same(images.decode(coarse, crop=[20, 37, 20, 22]), images.decode(coarse)[20:40, 37:59])

@@ -10,6 +10,7 @@
 #include "check.h"
 #include "crc32c/crc32c.h"
 #include "example/varint.h"
+#include "image/kernels.h"
 
 namespace tfrio::testing {
 namespace {
@@ -142,6 +143,50 @@ void test(const varint::Kernel& kernel) {
   }
 }
 
+// A resize kernel must give the portable one's bytes, and be within a level of the exact ones.
+template <class Run>
+void test_pass(const image::Kernel& kernel, size_t bytes, bool at_end, Run run) {
+  static const image::Kernel portable = image::usable_kernels().back();
+  std::vector<uint8_t> same(bytes), near(bytes);
+  uint8_t* const found = output.room(bytes, at_end);
+  run(portable, same.data());
+  run(image::exact_kernel, near.data());
+  run(kernel, found);
+  for (size_t i = 0; i < bytes; ++i)
+    CHECK(found[i] == same[i] && std::abs(found[i] - near[i]) <= 1);
+}
+
+void test(const image::Kernel& kernel) {
+  Random random(2);
+  image::Filter filter;
+  for (int round = 0; round < 3000; ++round) {
+    const size_t from = 1 + random.number(8), to = 1 + random.number(6);
+    random.one_in(6) ? filter.make_nearest(from, to) : filter.make_bilinear(from, to);
+    if (filter.taps() > image::kMostShortTaps) continue;
+    if (random.one_in(2)) filter.mirror();
+    const bool at_end = random.one_in(2), is_white = random.one_in(8);
+    const auto samples = [&](size_t size) {
+      return input.copy(is_white ? std::string(size, '\xff') : random.bytes(size), at_end);
+    };
+
+    const size_t channels = 1 + random.below(4), row = from * channels;
+    const Span two = samples(2 * row + random.pick<size_t>({0, 3, image::spare_bytes(filter)}));
+    const Span rows[] = {two, {two.data + row, two.size - row}};
+    test_pass(kernel, 2 * to * channels, at_end, [&](const image::Kernel& one, uint8_t* out) {
+      uint8_t* const outs[] = {out, out + to * channels};
+      one.across(filter, channels, rows, outs);
+    });
+
+    const size_t y = random.below(to), bytes = 1 + random.below(130);
+    std::vector<const uint8_t*> window(filter.windows()[y].count);
+    const Span block = samples(window.size() * bytes);
+    for (size_t i = 0; i < window.size(); ++i) window[i] = block.data + i * bytes;
+    test_pass(kernel, bytes, at_end, [&](const image::Kernel& one, uint8_t* out) {
+      one.down(filter, y, window.data(), bytes, out);
+    });
+  }
+}
+
 template <class Kernel>
 void test_all(const char* job, const std::vector<Kernel>& kernels, std::set<std::string>& needed) {
   for (const Kernel& kernel : kernels) {
@@ -160,6 +205,7 @@ int main(int count, char** arguments) {
   std::set<std::string> needed(arguments + 1, arguments + count);
   tfrio::testing::test_all("crc32c", tfrio::crc32c::usable_kernels(), needed);
   tfrio::testing::test_all("varint", tfrio::varint::usable_kernels(), needed);
+  tfrio::testing::test_all("resize", tfrio::image::usable_kernels(), needed);
   for (const std::string& name : needed) std::printf("%s did not run\n", name.c_str());
   return !needed.empty();
 }

@@ -4,7 +4,9 @@
 #include "batch/pipeline.h"
 #include "example/encoder.h"
 #include "files.h"
+#include "image/batch.h"
 #include "index/keys.h"
+#include "pictures.h"
 
 namespace tfrio::testing {
 namespace {
@@ -186,6 +188,49 @@ void test_threads_share_a_key_table(Random& shared_random) {
   });
 }
 
+// The pixels of the files, resized. The cut ones stay black.
+std::vector<uint8_t> decoded(const std::vector<std::string>& files, image::Team& team) {
+  constexpr size_t kSide = 9, kBytes = kSide * kSide * 3;
+  std::vector<uint8_t> pixels(files.size() * kBytes);
+  std::vector<image::Item> items(files.size());
+  for (size_t i = 0; i < files.size(); ++i) items[i].encoded = span_of(files[i]);
+  image::read_headers(items);
+  for (size_t i = 0; i < files.size(); ++i)
+    items[i].target = {&pixels[i * kBytes], kSide, kSide, 3};
+  team.enter();
+  CHECK(image::decode(items, true, team, kThreads, [] {}).empty());
+  team.leave();
+  return pixels;
+}
+
+void test_callers_share_a_team(Random& random) {
+  std::vector<std::string> files(200);
+  for (std::string& file : files) file = sample_jpeg(random);
+  files[7].pop_back();
+  image::Team alone(1), team(kThreads);
+  const std::vector<uint8_t> expected = decoded(files, alone);
+  CHECK(decoded(files, team) == expected);
+  on_threads(random, [&](Random&) { CHECK(decoded(files, team) == expected); });
+  CHECK(team.hire(2 * kThreads) == kThreads);
+}
+
+// Items that wait for each other can end only if that many threads are at work.
+void test_helpers_fill_the_free_places_and_no_more() {
+  image::Team team(kThreads);
+  team.enter();
+  for (size_t threads = kThreads; threads; --threads, team.enter()) {
+    std::atomic<size_t> workers{0};
+    const auto make = [&] {
+      ++workers;
+      return [&](size_t) {
+        while (workers < threads) std::this_thread::yield();
+      };
+    };
+    image::share({100, 1, make, [] {}}, team, kThreads);
+    CHECK(workers == threads);
+  }
+}
+
 }  // namespace
 }  // namespace tfrio::testing
 
@@ -199,6 +244,8 @@ int main() {
     test_pipelines_share_a_plan_files_and_an_index(data, random);
     test_a_job_outlives_a_busy_pipeline(data, random);
     test_threads_share_a_key_table(random);
+    test_callers_share_a_team(random);
+    test_helpers_fill_the_free_places_and_no_more();
   }
   std::puts("threads: passed");
 }

@@ -21,7 +21,7 @@ def declared_shape(data: bytes) -> tuple[int, ...] | None:
     require("PIL.Image", "image")  # Without it, a spec for images might not read them all.
     decoder = Decoder([data])
     decoder.refuse_too_large()
-    return None if decoder.faults else tuple(decoder.stored[0, :3].tolist())
+    return None if decoder.faults() else tuple(decoder.layouts()[0, :3].tolist())
 
 
 def pixels_for_png(image: Any, as_indices: bool) -> NDArray[Any]:

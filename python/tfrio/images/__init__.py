@@ -6,7 +6,6 @@ length of a sequence of them, or for any shape of an object array.
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import Int64s
 from .._errors import BadRow, TFRecordError
+from .._faults import warn
 from ._crops import center_crops, random_crops
 from ._decoder import Decoder, checked_mode, checked_size
 
@@ -31,7 +31,7 @@ def sizes(encoded: Any, *, errors: str = "raise") -> Int64s:
     decoder, leading = _open(encoded)
     if _choice("errors", errors, "raise", "zero") == "raise":
         _raise_first(decoder, leading)
-    return decoder.stored[:, :2].reshape(*leading, 2).copy()
+    return decoder.layouts()[:, :2].reshape(*leading, 2).copy()
 
 
 def readable(encoded: Any) -> NDArray[np.bool_]:
@@ -41,9 +41,11 @@ def readable(encoded: Any) -> NDArray[np.bool_]:
     [True, False, False]
     """
     decoder, leading = _open(encoded)
-    last_pixels = np.hstack([decoder.stored[:, :2] - 1, np.ones_like(decoder.stored[:, :2])])
-    decoder.decode((1, 1), "RGB", stacked=True, crops=last_pixels)
-    return decoder.sound().reshape(leading)
+    whole = decoder.layouts()[:, :2]
+    decoder.decode((1, 1), "RGB", True, np.hstack([whole - 1, np.ones_like(whole)]))  # Last pixels.
+    sound = np.ones(len(whole), bool)
+    sound[[bad.row for bad in decoder.faults()]] = False
+    return sound.reshape(leading)
 
 
 def decode(
@@ -76,6 +78,7 @@ def decode(
     decoder, leading = _open(encoded)
     crops = None if crop is None else _spread("crop", crop, "iu", leading, 4).astype(np.int64)
     flips = None if flip is None else _spread("flip", flip, "biu", leading).astype(bool)
+    decoder.refuse_too_large()
     if not forgives:
         _raise_first(decoder, leading)
     if crops is not None:
@@ -84,13 +87,13 @@ def decode(
         pixels = decoder.decode(size, mode, size is not None, crops, flips, nearest, threads)
     except BadRow as bad:
         raise _placed(bad, leading) from None
-    if not forgives:
-        _raise_first(decoder, leading)
-    for row in decoder.faults:
-        pixels[row][...] = 0
-    if first := decoder.first_fault():
-        count = f"{len(decoder.faults)} of {len(pixels)} images are left black"
-        warnings.warn(f"{count}; the first is {_named(first.row, leading)}: {first}", stacklevel=2)
+    if faults := decoder.faults():
+        if not forgives:
+            raise _placed(faults[0], leading)
+        for bad in faults:
+            pixels[bad.row][...] = 0
+        first = f"the first is {_named(faults[0].row, leading)}: {faults[0]}"
+        warn(f"{len(faults)} of {len(pixels)} images are left black; {first}")
     if size is not None:
         return pixels.reshape(*leading, *pixels.shape[1:])
     return np.fromiter(pixels, object, len(pixels)).reshape(leading).tolist()
@@ -125,9 +128,9 @@ def _spread(name: str, value: Any, kinds: str, leading: tuple[int, ...], *each: 
 
 
 def _check_crops(crops: Int64s, decoder: Decoder, leading: tuple[int, ...]) -> None:
-    starts, extents, whole = crops[:, :2], crops[:, 2:], decoder.stored[:, :2]
+    starts, extents, whole = crops[:, :2], crops[:, 2:], decoder.layouts()[:, :2]
     outside = ((starts < 0) | (extents < 1) | (extents > whole - starts)).any(axis=1)
-    for row in np.flatnonzero(outside & decoder.sound()).tolist():
+    for row in np.flatnonzero(outside & whole.all(axis=1)).tolist():
         raise ValueError(
             f"{_named(row, leading)}: the crop {crops[row].tolist()} (top, left, height, width) "
             f"must have some area, and lie inside its size of {whole[row].tolist()}"
@@ -145,5 +148,5 @@ def _placed(bad: BadRow, leading: tuple[int, ...]) -> TFRecordError:
 
 
 def _raise_first(decoder: Decoder, leading: tuple[int, ...]) -> None:
-    if bad := decoder.first_fault():
-        raise _placed(bad, leading)
+    if faults := decoder.faults():
+        raise _placed(faults[0], leading)

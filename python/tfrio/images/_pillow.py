@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core
 from .._extras import require
 
 DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error)
@@ -75,15 +74,7 @@ def _deep_colour(pillow: Any, png: bytes) -> NDArray[np.uint16]:
     return samples.astype(np.uint16)
 
 
-def fit(
-    whole: NDArray[Any], mode: str | None, crop: list[int], flip: Any, nearest: bool, out: Any
-) -> None:
-    """Crop, resize and flip into `out`. 16 bits come only from a spec, which just resizes."""
-    if whole.dtype == np.uint8:
-        has_alpha = whole.shape[2] in (2, 4) and mode != "CMYK"
-        _core.resize_image(whole, crop, bool(flip), nearest, has_alpha, out)
-        return
+def resized_deep(whole: NDArray[np.uint16], size: tuple[int, int]) -> NDArray[Any]:
     pillow = require("PIL.Image", "image")
-    for channel in range(whole.shape[2]):
-        plane = pillow.fromarray(whole[..., channel].astype(np.float32))
-        out[..., channel] = np.rint(plane.resize(out.shape[1::-1], pillow.BILINEAR))
+    planes = map(pillow.fromarray, np.moveaxis(whole, 2, 0).astype(np.float32, order="C"))
+    return np.rint(np.dstack([plane.resize(size[::-1], pillow.BILINEAR) for plane in planes]))

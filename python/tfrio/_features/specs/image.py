@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from ..._arrays import Int64s, Ragged
+from ..._arrays import Ragged
 from ..._errors import LimitError
+from ..._wording import advice
 from ...images._decoder import CHANNELS, Decoder, checked_mode, checked_size
 from .. import images
 from ..dtypes import shape_allows, shape_of
@@ -71,7 +72,7 @@ class ImageFeature(Compressed):
             most = max(budget.record_bytes, _LEAST_RECORD_LIMIT)
             for row in np.flatnonzero(sizes > most).tolist():
                 why = f"the images decode to {sizes[row]:,.0f} bytes, and the limit is {most:,}"
-                raise BadRow(f"{why}; raise max_record_bytes to read them", row, LimitError)
+                raise BadRow(why + advice("; raise max_record_bytes to read them"), row, LimitError)
         return functools.partial(self._decode, budget=budget)
 
     def _decoded_bytes(self, column: Any) -> Any:
@@ -79,26 +80,25 @@ class ImageFeature(Compressed):
         if isinstance(column, Ragged):
             totals = np.append(0, self._decoded_bytes(column.values).cumsum())
             return np.diff(totals[column.row_splits])
-        shapes = Decoder(list(column)).shapes(self.resize, self.mode)
-        return shapes.prod(axis=1, dtype=float) * np.dtype(self._usual_dtype).itemsize
+        layouts = Decoder(list(column)).layouts(self.resize, self.mode)
+        return layouts.prod(axis=1, dtype=float) * np.dtype(self._usual_dtype).itemsize
 
     def _decode(self, values: Sequence[bytes], budget: Budget = USUAL_BUDGET) -> NDArray[Any]:
         if not len(values):
             return self._column([])
         decoder, stacked = Decoder(list(values)), self._fixed_shape is not None
         decoder.refuse_too_large()
-        if not decoder.faults:
-            self._check_shapes(decoder.shapes(None, self.mode), stacked)
-            pixels = decoder.decode(
-                self.resize,
-                self.mode,
-                stacked,
-                most_threads=budget.threads,
-                most_bytes=budget.record_bytes,
-            )
-        if bad := decoder.first_fault():
-            advice = "tfrio.FixedLenFeature([], bytes) would read them as they are"
-            raise BadRow(f"{bad}. {advice}", bad.row, bad.kind)
+        _raise_first(decoder)
+        if self.shape:
+            self._check_layouts(decoder.layouts(None, self.mode).tolist(), stacked)
+        pixels = decoder.decode(
+            self.resize,
+            self.mode,
+            stacked,
+            most_threads=budget.threads,
+            most_bytes=budget.record_bytes,
+        )
+        _raise_first(decoder)
         return pixels if stacked else self._column(pixels)
 
     def _column(self, arrays: list[Any]) -> NDArray[Any]:
@@ -106,22 +106,21 @@ class ImageFeature(Compressed):
             return np.array(arrays, self._usual_dtype).reshape(len(arrays), *shape)
         return np.fromiter(arrays, object, len(arrays))
 
-    def _check_shapes(self, shapes: Int64s, stacked: bool) -> None:
-        """Each row has the height, width, channels and bytes a sample."""
-        known = [axis for axis, size in enumerate(self.shape or ()) if size is not None]
-        misfits = (shapes[:, known] != [self.shape[axis] for axis in known]).any(axis=1)
-        for row in np.flatnonzero(misfits).tolist():
-            found = shapes[row, :3].tolist()
-            raise BadRow(
-                f"found an image of shape {found} where {list(self.shape)} was expected. "
-                f"{ImageFeature(found, self.mode, self.resize)} would fit; leave out sizes "
-                "that vary, and give a mode to convert channels",
-                row,
-            )
-        bits = 8 * shapes[:, 3]
-        for row in np.flatnonzero(bits != bits[0]).tolist() if stacked else ():
-            why = f"an image of uint{bits[row]} follows one of uint{bits[0]}; give a mode"
-            raise BadRow(why, row)
+    def _check_layouts(self, layouts: list[list[int]], stacked: bool) -> None:
+        """Each has a height, a width, channels and bytes a sample. Most are like the first."""
+        first = layouts[0][3]
+        for *found, size in dict.fromkeys(map(tuple, layouts)):
+            if not shape_allows(self.shape, tuple(found)):
+                why = (
+                    f"found an image of shape {found} where {list(self.shape)} was expected. "
+                    f"{ImageFeature(found, self.mode, self.resize)} would fit; leave out sizes "
+                    "that vary, and give a mode to convert channels"
+                )
+            elif stacked and size != first:
+                why = f"an image of uint{8 * size} follows one of uint{8 * first}; give a mode"
+            else:
+                continue
+            raise BadRow(why, layouts.index([*found, size]))
 
     def _encode_each(self, column: Any) -> Any:
         return column if isinstance(column, _core.PackedBytes) else super()._encode_each(column)
@@ -140,6 +139,12 @@ class ImageFeature(Compressed):
         return images.encode_png(pixels)
 
 
+def _raise_first(decoder: Decoder) -> None:
+    if faults := decoder.faults():
+        as_bytes = advice(". tfrio.FixedLenFeature([], bytes) would read the bytes as they are")
+        raise BadRow(f"{faults[0]}{as_bytes}", faults[0].row, faults[0].kind)
+
+
 class DeepImage(ImageFeature):
     """An image of TFDS with 16 bits a sample."""
 
@@ -149,7 +154,7 @@ class DeepImage(ImageFeature):
         return self._column(each(self._deep, values))
 
     def _deep(self, value: bytes) -> NDArray[np.uint16]:
-        is_deep = Decoder([value]).stored[0, 3] == 2
+        is_deep = Decoder([value]).layouts()[0, 3] == 2
         pixels = ImageFeature(mode=None if is_deep else self.mode)._decode([value])[0]
         if not is_deep:
             pixels = pixels * np.uint16(257)  # Scaled up, as TensorFlow does.
@@ -157,7 +162,7 @@ class DeepImage(ImageFeature):
             pixels = pixels.repeat(3, axis=2)
         if (pixels.shape[2], self.mode) in ((2, "L"), (4, "RGB")):
             pixels = pixels[..., :-1]
-        self._check_shapes(np.array([[*pixels.shape, 2]]), False)
+        self._check_layouts([[*pixels.shape, 2]], False)
         return np.ascontiguousarray(pixels, np.uint16)
 
 
