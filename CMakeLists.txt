@@ -19,6 +19,16 @@ add_library(tfrio_core STATIC ${core_sources})
 target_include_directories(tfrio_core PUBLIC cpp)
 target_link_libraries(tfrio_core PUBLIC Threads::Threads)
 
+find_package(ZLIB 1.2.8)
+if(ZLIB_FOUND)
+  target_compile_definitions(tfrio_core PUBLIC TFRIO_ZLIB)
+  set_source_files_properties(cpp/index/seek_points.cpp PROPERTIES
+    INCLUDE_DIRECTORIES "${ZLIB_INCLUDE_DIRS}")
+  target_link_libraries(tfrio_core PUBLIC ${ZLIB_LIBRARIES})
+else()
+  message(STATUS "No zlib was found, so compressed files will have no seek points")
+endif()
+
 if(TFRIO_JPEG)
   find_package(JPEG)
   if(JPEG_FOUND)

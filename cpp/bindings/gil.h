@@ -47,6 +47,20 @@ class ReleaseGil {
     if (raised) throw *raised;
   }
 
+  // The same, and then calls `check`, by which a thread that gets no signals is stopped.
+  void poll(pybind11::handle check) const {
+    acquire();
+    std::optional<pybind11::error_already_set> raised;
+    try {
+      if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+      call_python(check);
+    } catch (pybind11::error_already_set& error) {
+      raised = std::move(error);
+    }
+    PyEval_SaveThread();
+    if (raised) throw *raised;
+  }
+
  private:
   void acquire() const {
     sleeping_at_exit([this] { PyEval_RestoreThread(thread_); });

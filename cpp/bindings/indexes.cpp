@@ -2,12 +2,15 @@
 #include "bindings/lent.h"
 #include "bindings/results.h"
 #include "index/keys.h"
+#include "index/seek_points.h"
 
 namespace tfrio::bindings {
 namespace {
 
 using Pair = std::pair<uint64_t, uint32_t>;
 using Release = py::call_guard<ReleaseGil>;
+
+constexpr size_t kWorkAValue = 1024;  // Finding one takes about as long as copying so many bytes.
 
 Pair identity_of(const Table& table) {
   return {table.identity().size, table.identity().fingerprint};
@@ -27,22 +30,55 @@ Table table_from(std::string_view magic, py::handle image) {
   return table;
 }
 
-void register_offsets(py::module_& module) {
-  py::class_<Offsets, std::shared_ptr<Offsets>>(module, "Offsets")
-      .def_static("scan",
-                  [](const std::shared_ptr<LocalFile>& file, uint64_t limit) {
-                    const ReleaseGil released;
-                    return Offsets::scan(file, std::min(limit, kLongestPayload),
-                                         [&] { released.check_signals(); });
-                  })
+const Table& table_of(const Table& table) { return table; }
+template <class T>
+const Table& table_of(const T& holder) {
+  return holder.table();
+}
+
+// What every kind of saved table offers.
+template <class T>
+auto table_class(py::module_& module, const char* name, std::string_view magic) {
+  return py::class_<T, std::shared_ptr<T>>(module, name)
       .def_static(
           "open",
-          [](const std::string& path, bool map) {
-            return Offsets(Table::open(kOffsetsMagic, path, map));
-          },
+          [=](const std::string& path, bool map) { return T(Table::open(magic, path, map)); },
           Release())
-      .def_static("from_image",
-                  [](py::handle image) { return Offsets(table_from(kOffsetsMagic, image)); })
+      .def_static("from_image", [=](py::handle image) { return T(table_from(magic, image)); })
+      .def(py::pickle([](const T& self) { return py::make_tuple(image_of(table_of(self))); },
+                      [=](const py::tuple& state) { return T(table_from(magic, state[0])); }))
+      .def_property_readonly("identity", [](const T& self) { return identity_of(table_of(self)); })
+      .def_property_readonly("tag", [](const T& self) { return table_of(self).tag(); })
+      .def(
+          "check", [](const T& self) { table_of(self).check_all_blocks(); }, Release())
+      .def("image", [](const T& self) { return image_of(table_of(self)); });
+}
+
+// Calls `visit` with each record of a job. Their files may have changed since it ran.
+template <class Visit>
+void visit_records(const Job& job, Visit&& visit) {
+  const MappedRead reading(job.records.files);
+  for (const Record& record : job.records) try {
+      try {
+        visit(record);
+      } catch (const wire::Malformed& error) {
+        throw Fault(Cause::parse, not_an_example(error));
+      }
+    } catch (Fault& fault) {
+      check_unchanged(job.records.files);
+      throw record.locate(fault);
+    }
+  check_unchanged(job.records.files);
+}
+
+void register_offsets(py::module_& module) {
+  table_class<Offsets>(module, "Offsets", kOffsetsMagic)
+      .def_static("scan",
+                  [](const std::shared_ptr<LocalFile>& file, uint64_t limit, py::handle check) {
+                    const ReleaseGil released;
+                    return Offsets::scan(file, std::min(limit, kLongestPayload),
+                                         [&] { released.poll(check); });
+                  })
       .def_static("from_text",
                   [](py::handle text) {
                     const Borrowed bytes(text);
@@ -55,11 +91,6 @@ void register_offsets(py::module_& module) {
                                                 bounds.size(), {identity.first, identity.second});
                   })
       .def("__len__", &Offsets::records)
-      .def_property_readonly("identity",
-                             [](const Offsets& self) { return identity_of(self.table()); })
-      .def(
-          "check", [](const Offsets& self) { self.table().check_all_blocks(); }, Release())
-      .def("image", [](const Offsets& self) { return image_of(self.table()); })
       .def("text", [](const Offsets& self) { return py::memoryview(hold(self.to_text())); })
       .def("bounds", [](const Offsets& self) { return own_vector<int64_t>(self.bounds()); })
       .def("frame", [](const Offsets& self, size_t record) {
@@ -89,70 +120,87 @@ void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits,
   }
 }
 
+void add_sought(Lookup& lookup, py::handle value) {
+  PyObject* const object = value.ptr();
+  if (PyBytes_Check(object) || PyUnicode_Check(object)) {
+    return lookup.add_bytes(span_of(value.cast<std::string_view>()));
+  }
+  if (PyByteArray_Check(object) || PyMemoryView_Check(object)) {
+    return add_sought(lookup, call_python(reinterpret_cast<PyObject*>(&PyBytes_Type), value));
+  }
+  if (PyFloat_Check(object)) return lookup.add_float(PyFloat_AS_DOUBLE(object));
+  if (PyLong_Check(object)) {
+    int overflow = 0;
+    int64_t number = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (overflow) number = PyLong_AsUnsignedLongLong(object);  // It is stored as its bits.
+    if (!PyErr_Occurred()) return lookup.add_integer(number);
+    PyErr_Clear();
+  } else if (py::hasattr(value, "dtype") &&
+             py::getattr(value, "size", py::none()).equal(py::int_(1))) {
+    const py::object item = value.attr("item")();
+    if (!py::hasattr(item, "dtype")) return add_sought(lookup, item);
+  }
+  throw py::type_error("a key's value is bytes, text, a 64-bit integer or a float; got " +
+                       py::repr(value).cast<std::string>());
+}
+
+std::unique_ptr<Lookup> look_up(const KeySearch& tables, std::string key, const py::list& values) {
+  auto lookup = std::make_unique<Lookup>(std::move(key));
+  for (py::handle value : values) add_sought(*lookup, value);
+  const ReleaseGilFor work(kWorkAValue * values.size());
+  lookup->search(tables);
+  return lookup;
+}
+
 void register_keys(py::module_& module) {
-  py::class_<Table, std::shared_ptr<Table>>(module, "Keys")
-      .def_static(
-          "open",
-          [](const std::string& path, bool map) { return Table::open(kKeysMagic, path, map); },
-          Release())
-      .def_static("from_image", [](py::handle image) { return table_from(kKeysMagic, image); })
-      .def_property_readonly("identity", identity_of)
-      .def_property_readonly("tag", &Table::tag)
-      .def("check", &Table::check_all_blocks, Release())
-      .def("image", image_of);
+  table_class<Table>(module, "Keys", kKeysMagic);
 
   py::class_<KeysBuilder>(module, "KeysBuilder")
       .def(py::init<>())
       .def("add", add_keys)
-      .def(
-          "finish",
-          [](KeysBuilder& self, Pair identity, const std::string& key) {
-            return self.finish({identity.first, identity.second}, key);
-          },
-          Release());
+      .def("finish", [](KeysBuilder& self, Pair identity, const std::string& key,
+                        py::handle check) {
+        const ReleaseGil released;
+        return self.finish({identity.first, identity.second}, key, [&] { released.poll(check); });
+      });
 
   py::class_<KeySearch>(module, "KeySearch")
       .def(py::init<>())
       .def("add", [](KeySearch& self, std::shared_ptr<Table> keys,
                      uint64_t first) { self.add(std::move(keys), first); })
-      .def("candidates", [](const KeySearch& self, const std::string& value) {
-        return self.candidates(span_of(value));
+      .def("samples", &KeySearch::samples)
+      .def("look_up", look_up);
+
+  py::class_<Lookup>(module, "Lookup")
+      .def("next",
+           [](Lookup& self, size_t most) -> py::object {
+             Buffer records = self.next(most);
+             if (records.size() == 0) return py::none();
+             if (records.size<int64_t>() == 1) return py::int_(*records.data<int64_t>());
+             return own_vector<int64_t>(std::move(records));
+           })
+      .def("check",
+           [](Lookup& self, const Job& job) {
+             const ReleaseGilFor work(kWorkAValue * job.records.size());
+             visit_records(job, [&](const Record& record) { self.check(record.payload); });
+           })
+      .def("missed_all", &Lookup::missed_all)
+      .def("finish", [](const Lookup& self) {
+        auto [records, splits] = self.finish();
+        return std::pair(own_vector<int64_t>(std::move(records)),
+                         own_vector<int64_t>(std::move(splits)));
       });
 }
 
-Lists lists_from(py::handle image) { return Lists(table_from(kListsMagic, image)); }
-
 void register_lists(py::module_& module) {
-  py::class_<Lists, std::shared_ptr<Lists>>(module, "Lists")
-      .def_static(
-          "open",
-          [](const std::string& path, bool map) {
-            return Lists(Table::open(kListsMagic, path, map));
-          },
-          Release())
-      .def_static("from_image", lists_from)
-      .def(py::pickle([](const Lists& self) { return py::make_tuple(image_of(self.table())); },
-                      [](const py::tuple& state) { return lists_from(state[0]); }))
-      .def_property_readonly("identity",
-                             [](const Lists& self) { return identity_of(self.table()); })
-      .def_property_readonly("tag", [](const Lists& self) { return self.table().tag(); })
-      .def(
-          "check", [](const Lists& self) { self.table().check_all_blocks(); }, Release())
-      .def("image", [](const Lists& self) { return image_of(self.table()); });
+  table_class<Lists>(module, "Lists", kListsMagic);
 
   py::class_<ListsBuilder>(module, "ListsBuilder")
       .def(py::init<std::string>())
       .def(
           "add",
           [](ListsBuilder& self, const Job& job) {
-            const MappedRead reading(job.records.files);
-            for (const Record& record : job.records) try {
-                self.add(record.payload, record.number);
-              } catch (Fault& fault) {
-                check_unchanged(job.records.files);
-                throw record.locate(fault);
-              }
-            check_unchanged(job.records.files);
+            visit_records(job, [&](const Record& one) { self.add(one.payload, one.number); });
           },
           Release())
       .def(
@@ -162,6 +210,53 @@ void register_lists(py::module_& module) {
           },
           Release());
 }
+
+#ifdef TFRIO_ZLIB
+// What does not inflate is given as zeros, which no record's header is.
+py::object inflate_part(const SeekPoints& points, py::handle stored, uint64_t offset, size_t size) {
+  const Borrowed bytes(stored);
+  Buffer out;
+  {
+    const ReleaseGil released;
+    if (!points.inflate(bytes.span(), {offset, size}, out.grow(size))) {
+      std::fill_n(out.data(), size, 0);
+    }
+  }
+  return hold(std::move(out));
+}
+
+std::pair<size_t, py::bytes> inflate_next(SeekPointsBuilder& builder, py::handle stored,
+                                          size_t most) {
+  const Borrowed bytes(stored);
+  Span rest = bytes.span();
+  Buffer content;
+  {
+    const ReleaseGil released;
+    builder.inflate(rest, most, content);
+  }
+  return {bytes.span().size - rest.size, content.span().text()};
+}
+
+void register_seek_points(py::module_& module) {
+  module.attr("SEEKS") = true;
+  table_class<SeekPoints>(module, "SeekPoints", kSeekPointsMagic)
+      .def("stored_extent",
+           [](const SeekPoints& self, uint64_t offset, uint64_t size) {
+             const Extent stored = self.stored_extent({offset, size});
+             return std::pair(stored.offset, stored.size);
+           })
+      .def("inflate", inflate_part);
+
+  py::class_<SeekPointsBuilder>(module, "SeekPointsBuilder")
+      .def(py::init<bool, uint64_t>())
+      .def("inflate", inflate_next)
+      .def("finish", [](SeekPointsBuilder& self, Pair identity) {
+        return self.finish({identity.first, identity.second});
+      });
+}
+#else
+void register_seek_points(py::module_& module) { module.attr("SEEKS") = false; }
+#endif
 
 using GivenLists = std::vector<std::shared_ptr<Lists>>;
 
@@ -263,6 +358,7 @@ void register_indexes(py::module_& module) {
   register_keys(module);
   register_lists(module);
   register_ranges(module);
+  register_seek_points(module);
   register_catalog(module);
 }
 

@@ -68,7 +68,7 @@ void ListsBuilder::skip_to(uint64_t record) {
   }
 }
 
-void ListsBuilder::add(Span payload, uint64_t record) try {
+void ListsBuilder::add(Span payload, uint64_t record) {
   if (payload.size > UINT32_MAX) {
     throw Fault(Cause::limit, "a list table covers only records of under 4 GiB", key_);
   }
@@ -77,8 +77,6 @@ void ListsBuilder::add(Span payload, uint64_t record) try {
   counted_ = 0;
   const uint64_t first = pieces_.size() / kPieceBytes;
   lists_.push<uint64_t>(first << 8 | uint8_t(add_pieces()));
-} catch (const wire::Malformed& error) {
-  throw Fault(Cause::parse, not_an_example(error));
 }
 
 ListForm ListsBuilder::add_pieces() {

@@ -73,7 +73,7 @@ class ListsBuilder {
  public:
   explicit ListsBuilder(std::string key) : key_(std::move(key)) {}
 
-  // Records come in order. Those that are left out count as damaged.
+  // Records come in order. Those that are left out count as damaged. Throws wire::Malformed.
   void add(Span payload, uint64_t record);
   Lists finish(uint64_t records, Identity identity);
 

@@ -32,7 +32,9 @@ class Table {
       store(image_.grow(8), entry);
       image_.resize(image_.size() - (8 - width_));
     }
-    void reserve(size_t entries) { image_.reserve(entries * width_); }
+    void reserve(size_t entries) {
+      image_.reserve(kHeaderSize + entries * width_ + 4 * block_count(entries) + 8);
+    }
     Table finish(std::string_view magic, Identity identity, uint32_t tag = 0) &&;
 
    private:

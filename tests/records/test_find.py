@@ -1,8 +1,10 @@
 """Finding records by the value of a feature."""
 
 import glob
+import os
 import pickle
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -39,10 +41,16 @@ def test_find_agrees_with_a_scan(key, saved):
     if saved:
         tfrio.write_indexes("part-*", key=key, directory=directory)
     reader = tfrio.ExampleReader("part-*", ["other"], index=directory)
-    for value in [*POOLS[key], 12345, b"absent"]:
+    sought = [*POOLS[key], 12345 if key in ("int", "float") else b"absent", POOLS[key][0]]
+    expected = [[n for n, values in enumerate(held) if value in values] for value in sought]
+    for value, records in zip(sought, expected, strict=True):
         found = reader.find(key, value)
-        assert found.tolist() == [n for n, values in enumerate(held) if value in values]
+        assert found.tolist() == records
         assert found.dtype == np.int64
+    assert reader.find_many(key, sought * 200).to_list() == expected * 200
+    rows = rng.choices(range(300), k=50)
+    places = [[place for place, row in enumerate(rows) if row in found] for found in expected]
+    assert reader[rows].find_many(key, sought).to_list() == places
     assert pickle.loads(pickle.dumps(reader)).find("other", 1).tolist() == list(range(300))
 
 
@@ -125,3 +133,76 @@ def test_a_large_table_is_searched_whole_however_its_values_are_spread(repeats):
     reader = tfrio.ExampleReader("data")
     for value in range(-50, 5050):
         assert np.array_equal(reader.find("id", value), np.flatnonzero(ids == value))
+
+
+def test_text_in_a_key_of_numbers_and_the_reverse():
+    reader = tfrio.ExampleReader(write("data", [{"n": 7, "s": "7"}]))
+    for key, value, other in ("n", "7", 7), ("s", 7, "7"):
+        with pytest.warns(UserWarning, match=f"'{key}' holds"):
+            assert reader.find(key, value).tolist() == []
+        with pytest.raises(TypeError, match=f"'{key}' holds"):
+            reader.find_many(key, [other, value])
+    both = tfrio.ExampleReader(["data", write("later", [{"n": "7"}])])
+    assert both.find_many("n", ["8", 8]).to_list() == [[], []]
+
+
+def test_many_values_may_come_in_any_form():
+    reader = tfrio.ExampleReader(write("data", [{"n": 2**24}, {"n": [-1, 2**24 + 1], "s": "é"}]))
+    for values in [2**64 - 1, -1], np.array([2**64 - 1] * 2, np.uint64), iter([-1, 2.0**24 + 1]):
+        assert reader.find_many("n", values).to_list() == [[1], [1]]
+    assert reader.find_many("s", np.array(["é", "e"])).to_list() == [[1], []]
+    assert reader.find_many("n", []).to_list() == []
+    for values in "é", [None], np.zeros((2, 2)):
+        with pytest.raises(TypeError):
+            reader.find_many("s", values)
+
+
+def test_several_keys_of_which_one_first_appears_late():
+    with tfrio.ExampleWriter("day-1") as writer:
+        writer.write_batch({"id": np.arange(10_001)})
+        writer.write({"id": 0, "rare": 1})
+    write("day-2", [{"id": 0, "device": "ios"}])
+    assert "device" in tfrio.infer_features("day-*")
+    assert tfrio.ExampleReader("day-*", ["device"])[-1]["device"].tolist() == [b"ios"]
+    for _ in "unsaved", "saved":
+        reader = tfrio.ExampleReader("day-*")
+        assert reader.find("device", "ios").tolist() == [10_002]
+        assert reader.find("rare", 1).tolist() == [10_001]
+        tfrio.write_indexes("day-*", key=["device", "rare"])
+    assert len(glob.glob(".tfrio/*.keys")) == 4
+
+
+@pytest.mark.parametrize("again", [{"key": "a/id"}, {}, {"force": True}])
+@pytest.mark.parametrize("how", ["edited", "moved in"])
+def test_indexing_again_renews_every_table_of_data_that_may_have_changed(how, again):
+    examples = [{"a/id": example["id"], "pad": example["pad"]} for example in numbered_ids()]
+    write("data", examples)
+    examples[200]["a/id"] = 5000  # Between the parts by which a table knows its file.
+    older = write("older", examples)
+    tfrio.write_indexes("data", key="a/id", directory="ix")
+    write("data", examples) if how == "edited" else os.replace(older, "data")
+    assert tfrio.write_indexes("data", directory="ix", **again)[0].status == "written"
+    assert tfrio.ExampleReader("data", index="ix").find("a/id", 5000).tolist() == [200]
+
+
+def test_a_copy_keeps_its_tables():
+    os.mkdir("here")
+    tfrio.write_indexes(write("here/data", numbered_ids()), key="id", lists="pad")
+    shutil.copytree("here", "there")
+    os.utime("there/data")
+    assert tfrio.write_indexes("there")[0].status == "fresh"
+    assert sorted(os.listdir("there/.tfrio")) == sorted(os.listdir("here/.tfrio"))
+    assert tfrio.ExampleReader("there").find("id", 128).tolist() == [0]
+
+
+@pytest.mark.parametrize("calls", [["logs/*/*/*"], [f"logs/y={y}/m=1/*" for y in "121"]])
+def test_partitions_share_a_directory(calls):
+    for year in 1, 2:
+        os.makedirs(f"logs/y={year}/m=1")
+        write(f"logs/y={year}/m=1/part-0", [{"id": year}] * year)
+    for paths in calls:
+        tfrio.write_indexes(paths, key="id", directory="ix")
+    os.rename("logs", "moved")
+    assert tfrio.ExampleReader("moved/*/*/*", index="ix").find("id", 2).tolist() == [1, 2]
+    assert len(tfrio.ExampleReader("moved/y=2/m=1", index="ix")) == 2
+    assert len(os.listdir("ix")) == 4

@@ -12,7 +12,7 @@ import click
 
 from .. import _wording
 from .._errors import TFRecordError
-from . import convert, files, info, records, reports
+from . import convert, files, find, info, records, reports
 from .output import BAD_DATA, BAD_USAGE, explain, say, stopping
 
 
@@ -82,6 +82,7 @@ for _command in (
     reports.stats,
     files.verify,
     files.index,
+    find.find,
     convert.convert,
     files.repair,
     files.cache,

@@ -115,7 +115,15 @@ def _hold_to_metadata(
 
 @click.command()
 @arguments.paths
-@click.option("--key", help="Also index this feature's values, for ExampleReader.find.")
+@click.option("--key", metavar="KEY", multiple=True, help="Also index its values, for find.")
+@click.option(
+    "--list",
+    "lists",
+    metavar="KEY",
+    multiple=True,
+    help="Also index the pieces of its lists, for steps and packed rows.",
+)
+@click.option("--force", is_flag=True, help="Build everything again, fresh or not.")
 @click.option(
     "--format",
     type=click.Choice(["binary", "text"]),
@@ -129,19 +137,21 @@ def _hold_to_metadata(
 def index(paths: list[Any], as_json: bool, **options: Any) -> None:
     """Save an index of each file, for random access without a scan.
 
-    Fresh indexes are kept, so a run that was stopped goes on where it was.
+    What was saved after the data last changed is kept, so a run that was stopped goes on where it
+    was. --key and --list may be repeated. A large compressed file also gets seek points.
 
     \b
     Example:
       tfrio index --key id 'data/train*'
     """
-    from .._records.indexing import write_indexes
+    from .._records.indexing import Indexer
 
     sources = expand(paths)
-    check_keys(sources, None if options["key"] is None else [options["key"]])
-    with progress("Indexing", "files", len(sources)) as advance, warnings.catch_warnings():
+    check_keys(sources, [*options["key"], *options["lists"]])
+    unit = f"records in {counted(len(sources), 'file')}"
+    with progress("Indexing", unit) as advance, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "a file was not indexed")  # They are errors, below.
-        results = write_indexes(sources, progress=lambda _: advance(1), **options)
+        results = Indexer(sources, **options).run(None, advance)
     states = Counter(result.status for result in results)
     records = sum(result.records or 0 for result in results)
     if as_json:

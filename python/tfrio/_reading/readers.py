@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._arrays import Int64s, unchecked_ragged
+from .._arrays import Int64s, Ragged
 from .._datasets.dataset import Dataset, Keys
+from .._faults import warn
 from .._features import specs
 from .._features.forms import BadRow, Budget
 from .._features.plan import Plan
 from .._records import lists
+from .._records.keys import Finder
 from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
 from .._storage.files import Files, Settings
 from .._storage.sources import Options
 from .reader import Reader, T
-
-if TYPE_CHECKING:
-    from .._records.keys import Finder
 
 Example = dict[str, Any]
 
@@ -219,21 +217,37 @@ class ExampleReader(Reader[Example, Example]):
         >>> tfrio.ExampleReader("train.tfrecord").find("label", 41).tolist()
         [41]
         """
+        found, mismatch = self._found(key, [value])
+        if mismatch:
+            warn(f"{mismatch}, so nothing is found")
+        records: Int64s = found.values
+        return records
+
+    def find_many(self, key: str, values: Iterable[Any]) -> Ragged:
+        """What `find` gives for each of `values`, a row a value. With no saved table, one pass.
+
+        Text sought in a key of numbers, or the reverse, is a `TypeError`.
+
+        >>> tfrio.ExampleReader("train.tfrecord").find_many("label", [41, -1, 7]).to_list()
+        [[41], [], [7]]
+        """
+        if isinstance(values, str | bytes | bytearray | memoryview):
+            raise TypeError("find_many takes a list of values; find takes one")
+        listed = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else values
+        found, mismatch = self._found(key, list(listed))
+        if mismatch:
+            raise TypeError(mismatch)
+        return found
+
+    def _found(self, key: str, values: list[Any]) -> tuple[Ragged, str | None]:
+        found, mismatch = self._explaining(self._finder(key).find, values)
+        return found if self._part is None else self._part.places_of(found), mismatch
+
+    def _finder(self, key: str) -> Finder:
         shards = self._shards
         if key not in self._finders:
-            from .._records.keys import Finder
-
-            self._finders[key] = Finder(
-                shards, key, functools.partial(sampled_spec, self._files, [key])
-            )
-        try:
-            records = self._finders[key].find(value)
-        except _core.Fault as fault:
-            raise self._error(fault) from None
-        found: Int64s = np.array(records, np.int64)
-        if self._part is not None:
-            found = self._part.places_of(unchecked_ragged(found, np.array([0, len(found)]))).values
-        return found
+            self._finders[key] = self._explaining(Finder, shards, key)
+        return self._finders[key]
 
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""

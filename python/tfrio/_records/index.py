@@ -150,7 +150,9 @@ def scan_offsets(
     if file is None:
         return _scan_stream(files, source)
     try:
-        return _core.Offsets.scan(file, min(files.settings.max_record_bytes, 2**63))
+        return _core.Offsets.scan(
+            file, min(files.settings.max_record_bytes, 2**63), raise_if_stopped
+        )
     except _core.Fault as fault:
         if fault.cause == "corrupt" and fault.offset == 0:
             fault.evidence = source.read_range(0, 256)
@@ -173,8 +175,10 @@ def offsets_ending_at(ends: list[Int64s], source: Source, version: str) -> _core
     return _core.Offsets.from_bounds(np.concatenate([np.zeros(1, np.int64), *ends]), identity)
 
 
-def scanned_content(files: Files, source: Source, ends: list[Int64s]) -> Iterator[bytes]:
-    """`files.content(source)`, for as long as its framing is sound. Records' ends go to `ends`."""
+def scanned_content(
+    files: Files, source: Source, ends: list[Int64s], content: Iterator[bytes] | None = None
+) -> Iterator[bytes]:
+    """The content of `source`, for as long as its framing is sound. Records' ends go to `ends`."""
     options = files.only(source, verify=False, on_error="raise").options
     pipeline = _core.Pipeline(None, options, _SCAN_RECORDS, PIECE_BYTES, 1, 1)
 
@@ -185,7 +189,7 @@ def scanned_content(files: Files, source: Source, ends: list[Int64s]) -> Iterato
             raise _unindexable(fault, source) from None
 
     try:
-        for piece in files.content(source):
+        for piece in content or files.content(source):
             raise_if_stopped()
             pipeline.push_bytes(0, piece)
             scan()

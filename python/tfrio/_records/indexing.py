@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from typing import Any, NamedTuple
 
 from .. import _core
-from .._errors import StaleIndexError, TFRecordError
+from .._errors import FileChangedError, StaleIndexError, TFRecordError
 from .._faults import warn
 from .._storage.files import Files, Settings
 from .._storage.paths import is_url, write_file
@@ -16,9 +16,14 @@ from .._storage.sources import Options, Source, local_name
 from .._storage.urls import inside, public
 from .._threads import ReadAhead
 from .index import blaming, check_format, identity_of, scan_offsets
-from .sampling import sampled_spec
-from .saved import FOLDER, SUFFIXES, base_name, checked_offsets, locate
-from .tables import Table, build_tables
+from .places import Places, is_newer
+from .sampling import first_keys, sampled_spec
+from .saved import FOLDER, SUFFIXES, checked_offsets, locate
+from .seeking import needs_points, scan_with_points
+from .tables import SEEK_POINTS, Table, build_tables
+
+Keys = str | Iterable[str] | None
+Advance = Callable[[int], object]
 
 
 class IndexResult(NamedTuple):
@@ -32,8 +37,8 @@ class IndexResult(NamedTuple):
 def write_indexes(
     paths: Any,
     *,
-    key: str | Iterable[str] | None = None,
-    lists: str | Iterable[str] | None = None,
+    key: Keys = None,
+    lists: Keys = None,
     force: bool = False,
     directory: str | os.PathLike[str] | None = None,
     format: str = "binary",
@@ -45,35 +50,22 @@ def write_indexes(
 ) -> list[IndexResult]:
     """Save an index for each file, in `.tfrio/` beside it or in `directory`.
 
-    With `key`, also save a table for `ExampleReader.find`. Indexes that are fresh are kept, so a
-    job that was stopped goes on where it was. A bad file does not stop the others: it gets a
-    warning. Each result has `path`, `index_path`, `records`, `status` (`"written"`, `"fresh"` or
-    `"failed"`) and `error`; `progress` is called with each, in order.
+    `key` names one key or several that get a table for `ExampleReader.find`, and `lists` those
+    whose lists `steps` and `pack` are to read in part. A large compressed file gets seek points.
+
+    What was saved after the data last changed is kept, unless `force` is set, so a job that was
+    stopped goes on where it was. A bad file does not stop the others: it gets a warning. Each
+    result has `path`, `index_path`, `records`, `status` (`"written"`, `"fresh"` or `"failed"`)
+    and `error`; `progress` is called with each, in order.
 
     >>> [(result.records, result.status) for result in tfrio.write_indexes("train.tfrecord")]
     [(100, 'written')]
     """
-    check_format(format)
-    settings = Settings(compression, threads=threads, max_record_bytes=max_record_bytes)
-    files = Files.at(paths, settings._replace(storage_options=storage_options))
-    folder = (
-        None
-        if directory is None
-        else str(directory)
-        if is_url(directory)
-        else local_name(directory)
+    reading = {"threads": threads, "compression": compression, "storage_options": storage_options}
+    indexer = Indexer(
+        paths, key, lists, force, directory, format, max_record_bytes=max_record_bytes, **reading
     )
-    check_names(files.sources, folder)
-    tables = [*_tables("key", key), *_tables("list", lists)]
-    if tables:
-        sampled_spec(files, [table.key for table in tables])  # Refuses a key that is not there.
-
-    def index(source: Source) -> IndexResult:
-        return _Job(files, source, folder, force).run(format, tables)
-
-    pending = ReadAhead(files.sources, index, threads=files.threads, depth=16 * files.threads)
-    with closing(pending):
-        return reported(pending, progress)
+    return indexer.run(progress)
 
 
 def reported(
@@ -89,79 +81,156 @@ def reported(
     return results
 
 
-def _tables(kind: str, keys: str | Iterable[str] | None) -> list[Table]:
-    return [Table(kind, key) for key in ([keys] if isinstance(keys, str) else keys or ())]
+class Indexer:
+    """The checked arguments of `write_indexes`. It pickles, so any process can index any file."""
+
+    def __init__(
+        self,
+        paths: Any,
+        key: Keys = None,
+        lists: Keys = None,
+        force: bool = False,
+        directory: str | os.PathLike[str] | None = None,
+        format: str = "binary",
+        **settings: Any,
+    ) -> None:
+        check_format(format)
+        self.files, self.force, self.format = Files.at(paths, Settings(**settings)), force, format
+        if directory is not None:
+            directory = str(directory) if is_url(directory) else local_name(directory)
+        self.places = Places(self.files, directory)
+        self.tables = [*_tables("key", key), *_tables("list", lists)]
+        sampled_spec(self.files, [table.key for table in self.tables])  # Refuses an absent key.
+
+    def run(
+        self, progress: Callable[[IndexResult], object] | None, advance: Advance = int
+    ) -> list[IndexResult]:
+        """`advance` is called on any thread, with numbers of records that add up to all."""
+        numbers, threads = range(len(self.files.sources)), self.files.threads
+        pending = ReadAhead(
+            numbers, lambda number: self.index(number, advance), threads=threads, depth=16 * threads
+        )
+        with contextlib.closing(pending):
+            return reported(pending, progress)
+
+    def index(self, number: int, advance: Advance = int) -> IndexResult:
+        return _Job(self, self.files.sources[number]).run(advance)
 
 
-def check_names(sources: list[Source], folder: object) -> None:
-    """Each file needs a place of its own for its index."""
-    owners: dict[str, Source] = {}
-    for source in sources:
-        if source.identity() is None:
-            raise TypeError(f"{source.name} has no folder to save an index in; use build_index")
-        owner = owners.setdefault(base_name(source), source)
-        if folder is not None and owner.identity() != source.identity():
-            raise ValueError(f"{owner.name} and {source.name} would share one index in {folder}")
+def _tables(kind: str, keys: Keys) -> list[Table]:
+    names = [keys] if isinstance(keys, str) else () if keys is None else keys
+    return [Table(kind, key) for key in dict.fromkeys(names)]
 
 
 class _Job:
-    def __init__(self, files: Files, source: Source, directory: str | None, force: bool) -> None:
-        self._files, self._source, self._directory = files, source, directory
-        self._wrote = force
+    """What may be older than the data is built again, and is still fresh if it comes out alike."""
 
-    def run(self, format: str, tables: list[Table]) -> IndexResult:
-        source, name = self._source, base_name(self._source) + SUFFIXES[format]
-        folder = self._directory or os.path.join(os.path.dirname(source.name), FOLDER)
-        shown = public(inside(folder, name)) if is_url(folder) else os.path.join(folder, name)
+    def __init__(self, indexer: Indexer, source: Source) -> None:
+        self._indexer, self._files, self._source = indexer, indexer.files, source
+        self._directory = indexer.places.directory
+        self._wrote = indexer.force
+
+    def run(self, advance: Advance) -> IndexResult:
+        source, records, failure = self._source, None, None
+        self._stem = self._indexer.places.least_stem(source)
         try:
-            identity = identity_of(source)
-            offsets = self._offsets(name, format, identity)
-            if stale := [table for table in tables if not self._is_fresh(table, identity)]:
-                built = blaming(source, build_tables, self._files.only(source), stale, len(offsets))
-                for table in stale:
-                    self._save(base_name(source) + table.suffix, built[table].image())
+            self._version, self._identity = source.version(), identity_of(source)
+            self._stem = self._indexer.places.stem(source, self._identity)
+            count = len(self._offsets())
+            if tables := self._unfit_tables():
+                alone = self._files.only(source)
+                for table, built in blaming(
+                    source, build_tables, alone, tables, count, None, advance
+                ).items():
+                    self._save(table.suffix, built.image())
+            else:
+                advance(count)
+            records = count
         except (TFRecordError, OSError) as error:
-            return IndexResult(source.name, shown, None, "failed", error)
-        return IndexResult(source.name, shown, len(offsets), "written" if self._wrote else "fresh")
+            failure = error
+        status = "failed" if failure else "written" if self._wrote else "fresh"
+        path = self._path(SUFFIXES[self._indexer.format])
+        return IndexResult(
+            source.name, public(path) if is_url(path) else path, records, status, failure
+        )
 
-    def _offsets(self, name: str, format: str, identity: tuple[int, int]) -> _core.Offsets:
-        files, source = self._files, self._source
+    def _offsets(self) -> _core.Offsets:
+        files, source, format = self._files, self._source, self._indexer.format
+        seeks = needs_points(files, source)
         # Nothing ties a text index to a compressed file, short of inflating that.
         checkable = format == "binary" or files.compression(source) == "none"
-        if (
-            checkable
-            and not self._wrote
-            and (saved := locate(files, source, SUFFIXES[format], self._directory))
-        ):
-            try:
-                offsets = checked_offsets(files, source, saved, identity)
+        saved = self._current(SUFFIXES[format]) if checkable else None
+        if saved and (not seeks or self._fits(SEEK_POINTS, self._current(SEEK_POINTS.suffix))):
+            with contextlib.suppress(StaleIndexError):
+                offsets = checked_offsets(files, source, saved, self._identity)
                 blaming(saved, offsets.check)
                 return offsets
-            except StaleIndexError:
-                pass
-        offsets = scan_offsets(files, source)
-        self._save(name, offsets.image() if format == "binary" else offsets.text())
+        if seeks:
+            offsets, points = scan_with_points(files, source)
+            self._save(SEEK_POINTS.suffix, points.image())
+        else:
+            offsets = scan_offsets(files, source)
+        self._wrote |= not checkable
+        self._save(SUFFIXES[format], offsets.image() if format == "binary" else offsets.text())
         return offsets
 
-    def _is_fresh(self, table: Table, identity: tuple[int, int]) -> bool:
-        # A file that needed a new index has changed, whatever its sampled bytes say.
-        if self._wrote or not (
-            saved := locate(self._files, self._source, table.suffix, self._directory)
-        ):
-            return False
+    def _unfit_tables(self) -> list[Table]:
+        """Of those asked for; and any other that a reader would take, though it may be too old."""
+        asked = self._indexer.tables
+        unfit = [table for table in asked if not self._fits(table, self._current(table.suffix))]
+        listed = self._indexer.places.table_suffixes(self._source, self._stem)
+        others = {suffix for suffix in listed if not self._current(suffix)}
+        others -= {table.suffix for table in asked}
+        if others:
+            keys = first_keys(self._files.only(self._source))
+            keys |= {suffix[1:].partition("-")[0] for suffix in others}  # Most read as they are.
+            possible = _tables("key", keys) + _tables("list", keys)
+            known = [table for table in possible if table.suffix in others]
+            unfit += [table for table in known if self._fits(table, self._saved(table.suffix))]
+            for suffix in others - {table.suffix for table in known}:
+                warn(f"{self._stem}{suffix} may be older than its data; index its key again")
+        return unfit
+
+    def _saved(self, suffix: str) -> Source | None:
+        return locate(self._files, self._source, suffix, self._directory, self._stem)
+
+    def _current(self, suffix: str) -> Source | None:
+        # A file that needed a new index has changed, whatever its time and its sampled bytes say.
+        saved = None if self._wrote else self._saved(suffix)
+        return saved if saved and is_newer(saved, self._source) else None
+
+    def _fits(self, table: Table, saved: Source | None) -> bool:
         try:
-            blaming(saved, table.load(self._files, saved, identity).check)
+            if saved:
+                blaming(saved, table.load(self._files, saved, self._identity).check)
         except StaleIndexError:
             return False
-        return True
+        return saved is not None
 
-    def _save(self, name: str, data: Any) -> None:
+    def _path(self, suffix: str) -> str:
+        folder = self._directory or os.path.join(os.path.dirname(self._source.name), FOLDER)
+        return (inside if is_url(folder) else os.path.join)(folder, self._stem + suffix)
+
+    def _save(self, suffix: str, data: Any) -> None:
+        if self._source.version() != self._version:
+            raise FileChangedError("the file changed while it was indexed", path=self._source.name)
+        old = None if self._wrote else self._saved(suffix)
+        if not old or old.size() != len(data) or old.read_range(0, len(data)) != data:
+            self._write(suffix, data)
+            self._wrote = True
+            return
+        # It only needs a later time, to spare the next run this work. Its folder may be read-only.
+        with contextlib.suppress(OSError):
+            if old.local_path is not None:  # A reader that has it mapped goes by the other time.
+                os.chmod(old.local_path, os.stat(old.local_path).st_mode)
+            if not is_newer(old, self._source, ties=True):
+                self._write(suffix, data)
+
+    def _write(self, suffix: str, data: Any) -> None:
         if self._directory is None:
-            self._source.write_sibling(f"{FOLDER}/{name}", data)
+            self._source.write_sibling(f"{FOLDER}/{self._stem}{suffix}", data)
         else:
-            path = (inside if is_url(self._directory) else os.path.join)(self._directory, name)
-            write_file(path, data, self._files.settings.storage_options)
-        self._wrote = True
+            write_file(self._path(suffix), data, self._files.settings.storage_options)
 
 
 def index_state(source: Source) -> str:

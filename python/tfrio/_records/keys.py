@@ -2,87 +2,77 @@
 
 from __future__ import annotations
 
-import functools
-import struct
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .. import _core
+from .._arrays import Ragged, unchecked_ragged
 from .._errors import StaleIndexError
-from .._features.plan import AsStored, Plan
-from .._storage.sources import Source
+from .._features.describe import describe
+from .._threads import map_on_threads
 from .index import blaming
 from .jobs import job_of
+from .sampling import sampled_spec
 from .shards import Shards
 from .tables import Table, build_tables
 
-_ARRAYS = np.ndarray, np.generic
-_STRINGS = str, bytes, bytearray, memoryview
-
-
-def _stored_forms(value: Any) -> tuple[Any, list[bytes]]:
-    """What a matching value equals, and the bytes that a key table may know it by."""
-    if isinstance(value, _ARRAYS) and value.size == 1:
-        value = value.item()
-    if isinstance(value, _STRINGS):
-        value = value.encode() if isinstance(value, str) else bytes(value)
-        return value, [value]
-    if isinstance(value, int) and -(2**63) <= value < 2**64:
-        value -= 2**64 if value >= 2**63 else 0
-    elif isinstance(value, float):
-        value = float(np.float32(value))
-    else:
-        raise TypeError(f"a key's value is bytes, text, a 64-bit integer or a float; got {value!r}")
-    forms = [struct.pack("<f", value)] + ([struct.pack("<f", -0.0), bytes(4)] if value == 0 else [])
-    if -(2**63) <= value < 2**63 and value == int(value):
-        forms.append(struct.pack("<q", int(value)))
-    return value, forms
+_BYTES_AT_ONCE = 16 << 20
 
 
 class Finder:
-    """Looks up one key in all of a reader's files."""
+    """Looks up one key in all of a reader's files. Its methods raise `_core.Fault`."""
 
-    def __init__(self, shards: Shards, key: str, check_key: Callable[[], object]) -> None:
-        """`check_key` runs before the first scan, and raises if no record has the key."""
-        self._shards, self._key, self._check_key = shards, key, functools.cache(check_key)
-        self._plan = Plan({key: AsStored()}).core
-        self._search, first = _core.KeySearch(), 0
-        for source, count in zip(shards.files.sources, shards.counts(), strict=True):
-            self._search.add(self._table(source, count), first)
+    def __init__(self, shards: Shards, key: str) -> None:
+        self._shards, self._key, self._search = shards, key, _core.KeySearch()
+        files, counts, table = shards.files, shards.counts(), Table("key", key)
+
+        def table_of(number: int) -> Any:
+            source = files.sources[number]
+            strict = files.only(source, on_error="raise")
+            return (
+                table.saved(files, source)
+                or (blaming(source, build_tables, strict, [table], counts[number])[table])
+            )
+
+        first = 0
+        tables = map_on_threads(table_of, range(len(counts)), files.threads)
+        for keys, count in zip(tables, counts, strict=True):
+            self._search.add(keys, first)
             first += count
-        self._options = shards.files.options_with("raise")
+        self._unsampled = self._search.samples()
+        if not self._unsampled:
+            sampled_spec(files, [key])  # Refuses a key that is not there.
+        self._has_text: set[bool] = set()  # What the samples so far have shown.
+        self._options = files.options_with("raise")
+        stored_bytes = sum(keys.identity[0] for keys in tables)
+        self._at_once = _BYTES_AT_ONCE * first // max(stored_bytes, 1) + 1
 
-    def _table(self, source: Source, records: int) -> Any:
-        table, files = Table("key", self._key), self._shards.files
-        if saved := table.saved(files, source):
-            return saved
-        self._check_key()
-        return blaming(
-            source, build_tables, files.only(source, on_error="raise"), [table], records
-        )[table]
+    def find(self, values: list[Any]) -> tuple[Ragged, str | None]:
+        """Each value's records in ascending order; and why some values can match none, if so."""
+        lookup = self._search.look_up(self._key, values)
+        while (records := lookup.next(self._at_once)) is not None:
+            lookup.check(self._job(records))
+        found = unchecked_ragged(*lookup.finish())
+        if lookup.missed_all(True) and not self.may_hold(True):
+            return found, f"{self._key!r} holds numbers, and text was sought in it"
+        if lookup.missed_all(False) and not self.may_hold(False):
+            return found, f"{self._key!r} holds text, and a number was sought in it"
+        return found, None
 
-    def find(self, value: Any) -> list[int]:
-        """The records that hold `value`, in ascending order. Raises `_core.Fault`."""
-        value, forms = _stored_forms(value)
-        candidates = self._search.candidates(forms[0])
-        for form in forms[1:]:
-            candidates = sorted({*candidates, *self._search.candidates(form)})
-        if not candidates:
-            return []
-        wanted = candidates[0] if len(candidates) == 1 else np.array(candidates, np.int64)
+    def _job(self, records: Any) -> _core.Job:
         try:
-            selection = self._shards.select(wanted)
+            return job_of(self._shards.select(records), None, self._options)
         except IndexError:
-            raise StaleIndexError(
-                "a key table lists records that are not there", key=self._key
-            ) from None
-        job = job_of(selection, None, self._options)
-        hits, checked = [], 0
-        while checked < len(candidates):
-            for example in job.examples(self._plan, checked, False):
-                if value in example[self._key].tolist():
-                    hits.append(candidates[checked])
-                checked += 1
-        return hits
+            message = "a key table lists records that are not there"
+            raise StaleIndexError(message, key=self._key) from None
+
+    def may_hold(self, text: bool) -> bool:
+        """Whether the key holds text, or else numbers. It goes by one record of each file."""
+        with self._shards.lock("samples"):
+            while self._unsampled and text not in self._has_text:
+                try:
+                    (payload,) = self._job(self._unsampled.pop()).payloads(False)
+                except _core.Fault:
+                    continue  # Damage in a record that nobody asked for tells nothing.
+                own = (stored for stored in describe(payload) if stored.key == self._key)
+                self._has_text.update(stored.kind == "bytes" for stored in own)
+        return text in self._has_text or not self._has_text

@@ -74,7 +74,7 @@ class KeyLists:
         self._shards = shards
         self._plan = Plan({key: spec}, views=views)
         self._whole: Any = _core.RangeReader.of_whole_lists(self._plan.core)
-        self.stored_key = self._whole and self._whole.key  # `None` if no table serves the spec.
+        self.stored_key: Any = self._whole and self._whole.key  # `None` if no table serves it.
         # One that finishes may need its whole list. Unpadding would forget that a key is required.
         self._counter: Any = None if spec._finishes else _core.RangeReader.of(self._plan.core)
         self.has_ranges = self._counter is not None

@@ -8,11 +8,14 @@ from contextlib import closing, suppress
 from typing import Any
 
 from .._errors import TFRecordError
+from .._features.describe import describe
 from .._features.inference import spec_for_keys
 from .._features.specs import AsStored
 from .._storage.files import Files
 from .streaming import read_jobs
 
+_LATER_FILES = 32
+_RECORDS_A_LATER_FILE = 16
 _SIZE_SAMPLE_RECORDS = 16
 _BLIND_BATCH_RECORDS = 128
 
@@ -34,9 +37,24 @@ def batch_size_for(files: Files, size: int = 2 << 20, most: int = 8192) -> int:
     return max(min(size // (max(sizes) + 1), most), 1)
 
 
+def later_payloads(files: Files) -> Generator[bytes, None, None]:
+    """The first records of each file but the first, where a key that was added later shows.
+
+    Of very many files, it takes some that are evenly spread, and the last.
+    """
+    later = files.sources[:0:-1]
+    for source in reversed(later[:: len(later) // _LATER_FILES + 1]):
+        yield from first_payloads(files.only(source), _RECORDS_A_LATER_FILE)
+
+
 def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
     """The spec that a list of keys stands for."""
     if not all(source.repeatable for source in files.sources):
         return dict.fromkeys(keys, AsStored())
     with closing(first_payloads(files, None)) as payloads:
         return spec_for_keys(keys, payloads, files.sources[0].name)
+
+
+def first_keys(files: Files) -> set[str]:
+    payloads = first_payloads(files, _RECORDS_A_LATER_FILE)
+    return {stored.key for payload in payloads for stored in describe(payload)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import os
 import re
 import warnings
@@ -12,8 +13,8 @@ from .. import _core
 from .._errors import StaleIndexError
 from .._storage.files import Files
 from .._storage.paths import expand, is_url
-from .._storage.sources import Source, local_name
-from .._storage.urls import inside, public
+from .._storage.sources import LocalFile, Source, local_name
+from .._storage.urls import inside, is_http, public
 from .index import (
     FRAME_OVERHEAD,
     NO_IDENTITY,
@@ -25,7 +26,10 @@ from .index import (
 
 FOLDER = ".tfrio"
 SUFFIXES = {"binary": ".index", "text": ".idx"}
-_SAVED_NAME = re.compile(r"(?P<data>.*)\.(?:index|idx|\w*-[0-9a-f]{8}\.(?:keys|lists))", re.DOTALL)
+SAVED_NAME = re.compile(
+    r"(?P<data>.*)\.(?:index|idx|seeks|(?P<table>\w*-[0-9a-f]{8}\.(?:keys|lists)))", re.DOTALL
+)
+_LONGEST_STEM = 180  # With a suffix, it must fit a file system's 255 bytes.
 _SPOT_CHECKS = 8
 
 
@@ -36,7 +40,7 @@ def base_name(source: Source) -> str:
 def saved_for(names: Iterable[str], saved: Iterable[str]) -> list[str]:
     """Those of the `saved` indexes and tables that belong to the data files of these names."""
     wanted = set(names)
-    matches = filter(None, map(_SAVED_NAME.fullmatch, saved))
+    matches = filter(None, map(SAVED_NAME.fullmatch, saved))
     return [match[0] for match in matches if match["data"] in wanted]
 
 
@@ -50,27 +54,43 @@ def named_directory(files: Files) -> str | None:
     return local_name(named) if os.path.isdir(local_name(named)) else None
 
 
-def locate(files: Files, source: Source, suffix: str, directory: str | None) -> Source | None:
+def stems(source: Source) -> list[str]:
+    """The file's name, and then that with ever more of its folders before it."""
+    names = reversed([*filter(None, (source.local_path or source.name).split("/"))])
+    longer = itertools.accumulate(names, lambda stem, folder: f"{folder}~{stem}")
+    return [next(longer), *(stem for stem in longer if len(os.fsencode(stem)) <= _LONGEST_STEM)]
+
+
+def saved_stem(files: Files, source: Source, directory: str) -> str:
+    """The longest of `stems` that has an index in `directory`, or else the file's name."""
+    names = stems(source)
+    # Over HTTP each try is a request, so the usual name comes first.
+    for stem in names if is_http(directory) else names[:0:-1]:
+        if any(_file_in(files, directory, stem + suffix) for suffix in SUFFIXES.values()):
+            return stem
+    return base_name(source)
+
+
+def locate(
+    files: Files, source: Source, suffix: str, directory: str | None, stem: str | None = None
+) -> Source | None:
     """What was saved for `source` with that `suffix`: in `directory`, or else beside it."""
     if directory is None:
         return source.sibling(f"{FOLDER}/{base_name(source)}{suffix}")
-    return _file_in(files, directory, base_name(source) + suffix)
+    return _file_in(files, directory, (stem or saved_stem(files, source, directory)) + suffix)
 
 
 def _file_in(files: Files, directory: str, name: str) -> Source | None:
     if is_url(directory):
         return files.server_of(directory).optional(inside(directory, name), may_list=True)
-    try:
-        return expand(f"{directory.rstrip('/')}/{name}", files.settings.storage_options)[0]
-    except FileNotFoundError:
-        return None
+    path = os.path.join(directory, name)
+    return LocalFile(path) if os.path.isfile(path) else None
 
 
 def _named_index(files: Files, number: int) -> Source:
     source, named = files.sources[number], files.settings.index_paths
     if (directory := named_directory(files)) is not None:
-        name = base_name(source)
-        for stem in name, os.path.splitext(name)[0]:
+        for stem in saved_stem(files, source, directory), os.path.splitext(base_name(source))[0]:
             for suffix in (*SUFFIXES.values(), ".tfindex"):
                 if index := _file_in(files, directory, stem + suffix):
                     return index

@@ -23,10 +23,13 @@ from .index import (
     scan_offsets,
 )
 from .saved import saved_offsets
+from .seeking import SPACING, needs_points, read_by_points
+from .tables import SEEK_POINTS
 
 DOWNLOADS_AT_ONCE = 4
 _FREE_REQUESTS = 32  # So many records of a remote file are "a few", whatever its size.
 _REQUEST_BYTES = 256 << 10  # A download brings about so much in the time that a request costs.
+_SEEK_BYTES = 4 * SPACING  # Seeks at this rate cost about a quarter of inflating the whole file.
 
 
 class Shards:
@@ -56,6 +59,7 @@ class Shards:
         self._copies = HeldCopies(files)
         self._releases_copies = False
         self._checked: set[int] = set()  # Read by range, and known to fit their indexes.
+        self._points: dict[int, _core.SeekPoints | None] = {}
         self._requests: Counter[int] = Counter()
         self._opened: dict[int, _core.LocalFile] = {}  # Indexed, and not attached yet.
         self._catalog: _core.Catalog | None = None
@@ -221,35 +225,63 @@ class Shards:
         return DOWNLOADS_AT_ONCE if is_remote else self.files.threads
 
     def _cheaper_by_range(self, selection: _core.Selection, whole_records: bool) -> list[int]:
-        """The raw remote files whose requests so far, with these, cost less than a download."""
-        cheaper = []
+        """The files whose requests or seeks so far, with these, cost less than a copy."""
+        files, cheaper = self.files, []
         for number, count in selection.absent().items():
-            source, offsets = self.files.sources[number], self._offsets[number]
-            size = content_size(offsets)
-            if not (source.remote and size == source.size() and source.serves_ranges()):
+            source, offsets = files.sources[number], self._offsets[number]
+            if number not in self._copied or not source.serves_ranges():
                 continue
+            size = content_size(offsets)
+            is_raw = source.remote and size == source.size()
             self._requests[number] += count
             requests = self._requests[number]
-            are_few = requests <= max(_FREE_REQUESTS, size // (4 * _REQUEST_BYTES))
-            is_worthwhile = are_few and not (whole_records and requests > len(offsets) // 2)
-            if (is_worthwhile or size > self.files.cache.limit) and not self.files.cached(source):
+            few = (
+                max(_FREE_REQUESTS, size // (4 * _REQUEST_BYTES))
+                if is_raw
+                else size // _SEEK_BYTES + 1
+            )
+            is_worthwhile = requests <= few and not (whole_records and requests > len(offsets) // 2)
+            if not is_worthwhile and size <= files.cache.limit:
+                continue
+            if (is_raw or self._seek_points(number)) and not files.cached(source):
                 cheaper.append(number)
+        # A reader sees one version of a remote file, and a local one may change at any time.
         unchecked = [number for number in cheaper if number not in self._checked]
         map_on_threads(self._check_identity, unchecked, LOOKUPS_IN_FLIGHT)
-        self._checked.update(unchecked)
-        return [n for n in cheaper if self.files.compression(self.files.sources[n]) == "none"]
+        self._checked.update(number for number in unchecked if files.sources[number].remote)
+        return [
+            n
+            for n in cheaper
+            if self._points.get(n) or files.compression(files.sources[n]) == "none"
+        ]
+
+    def _seek_points(self, number: int) -> _core.SeekPoints | None:
+        """A seek passes by the stream's own checksum, so it needs the record's."""
+        files, source = self.files, self.files.sources[number]
+        source.check_unchanged()
+        if number not in self._points:
+            is_usable = files.settings.verify and needs_points(files, source)
+            self._points[number] = SEEK_POINTS.saved(files, source) if is_usable else None
+        return self._points[number]
 
     def _fetch(self, selection: _core.Selection) -> None:
-        from .._storage.remote.files import read_ranges
-
-        limit = self.files.settings.max_record_bytes + FRAME_OVERHEAD
-        positions, ranges = [], []
+        limit = self.files.settings.max_record_bytes + FRAME_OVERHEAD  # The core refuses more.
+        requests: dict[int, Any] = {}
+        seeks: dict[int, Any] = {}
         for position, number, offset, size in selection.unread():
-            source: Any = self.files.sources[number]
-            if size <= limit:  # The core refuses the others.
-                positions.append(position)
-                ranges.append((source, offset, size))
-        for position, frame in zip(positions, read_ranges(ranges), strict=True):
+            source, points = self.files.sources[number], self._points.get(number)
+            if size <= limit and points:
+                seeks[position] = source, points, offset, size
+            elif size <= limit:
+                requests[position] = source, offset, size
+        frames = map_on_threads(
+            lambda seek: read_by_points(*seek), [*seeks.values()], self.files.threads
+        )
+        if requests:
+            from .._storage.remote.files import read_ranges
+
+            frames += read_ranges(requests.values())
+        for position, frame in zip([*seeks, *requests], frames, strict=True):
             selection.supply(position, frame)
 
     def _make_catalog(self) -> _core.Catalog:

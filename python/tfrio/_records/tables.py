@@ -1,4 +1,4 @@
-"""Key tables and list tables: loading a file's saved ones, and building any number in one pass."""
+"""The tables beside a file's index: loading saved ones, and building any number in one pass."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .jobs import OnLoss, sound
 from .saved import locate, named_directory
 from .streaming import jobs_in_order
 
-_CLASSES: dict[str, Any] = {"key": _core.Keys, "list": _core.Lists}
+_CLASSES = {"key": "Keys", "list": "Lists", "seek": "SeekPoints"}  # The last needs `_core.SEEKS`.
 _RECORDS_AT_ONCE = 8192
 _BYTES_AT_ONCE = 1 << 20
 
@@ -26,7 +26,7 @@ _BYTES_AT_ONCE = 1 << 20
 class Table(NamedTuple):
     """Which table of a file is meant."""
 
-    kind: str  # "key" or "list"
+    kind: str  # One of `_CLASSES`.
     key: str
 
     @property
@@ -36,23 +36,22 @@ class Table(NamedTuple):
     @property
     def suffix(self) -> str:
         """It has the key's checksum, so two keys that read alike are still told apart."""
+        if self == SEEK_POINTS:
+            return ".seeks"
         readable = "".join(c if c.isascii() and c.isalnum() else "_" for c in self.key)[:40]
         return f".{readable}-{self.tag:08x}.{self.kind}s"
 
     def load(self, files: Files, saved: Source, identity: tuple[int, int]) -> Any:
         """The table in `saved`, or `StaleIndexError`."""
-        kind = _CLASSES[self.kind]
+        kind = getattr(_core, _CLASSES[self.kind])
         if (path := saved.local_path) is not None:
             table = blaming(saved, kind.open, os.fsencode(path), files.should_map(path))
         else:
             table = blaming(saved, kind.from_image, b"".join(saved.chunks()))
         if table.identity != identity or table.tag != self.tag:
-            raise StaleIndexError(
-                f"this {self.kind} table was made from other data; "
-                f"build it again with `tfrio index --{self.kind}`",
-                path=saved.name,
-                key=self.key,
-            )
+            command = "tfrio index" + (f" --{self.kind}" if self.key else "")
+            why = f"this {self.kind} table was made from other data; build it with `{command}`"
+            raise StaleIndexError(why, path=saved.name, key=self.key or None)
         return table
 
     def saved(self, files: Files, source: Source) -> Any:
@@ -66,6 +65,9 @@ class Table(NamedTuple):
                     raise
                 warn(f"passing over a stale or unreadable index: {error}")
         return None
+
+
+SEEK_POINTS = Table("seek", "")
 
 
 def build_tables(
@@ -92,7 +94,7 @@ def build_tables(
             advance(len(job))
     finally:
         jobs.close()
-    return {
-        **{table: builder.finish(identity, table.key) for table, builder in keys.items()},
-        **{table: builder.finish(records, identity) for table, builder in lists.items()},
+    built = {table: builder.finish(records, identity) for table, builder in lists.items()}
+    return built | {
+        table: of.finish(identity, table.key, raise_if_stopped) for table, of in keys.items()
     }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ import ray.data
 
 from .._features.specs import Features
 from .._records import indexing
-from .._storage.paths import expand, is_url
+from .._storage.paths import is_url
 from .._storage.sources import local_name
 from ._sink import TFRecordDatasink
 from ._source import TFRecordDatasource
@@ -100,20 +99,18 @@ def write_indexes(
     >>> [result.records for result in tfrio.ray.write_indexes("train.tfrecord")]  # doctest: +SKIP
     [100]
     """
-    sources = expand(paths, options.get("storage_options"))
     if (directory := options.get("directory")) is not None and not is_url(directory):
         options["directory"] = os.path.abspath(local_name(directory))  # Workers start elsewhere.
-    indexing.check_names(sources, directory)
-    step = -(-len(sources) // _MOST_INDEX_TASKS)
+    indexer = indexing.Indexer(paths, **options)
+    numbers, shared = range(len(indexer.files.sources)), ray.put(indexer)
+    step = -(-len(numbers) // _MOST_INDEX_TASKS)
     task = ray.remote(_index).options(**(ray_remote_args or {}))
-    tasks = [task.remote(sources[n : n + step], options) for n in range(0, len(sources), step)]
+    tasks = [task.remote(shared, numbers[n : n + step]) for n in numbers[::step]]
     return indexing.reported((result for done in tasks for result in ray.get(done)), progress)
 
 
-def _index(sources: Any, options: dict[str, Any]) -> list[indexing.IndexResult]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "a file was not indexed")  # The driver says so.
-        return indexing.write_indexes(sources, **{"threads": 1, **options})
+def _index(indexer: indexing.Indexer, numbers: range) -> list[indexing.IndexResult]:
+    return list(map(indexer.index, numbers))
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

@@ -242,7 +242,13 @@ def test_indexes(tmp_path):
     assert [r.status for r in tfrio.write_indexes(paths[::2], key="id")] == ["fresh"] * 2
     twins = [*write(tmp_path / "a" / "same", [1]), *write(tmp_path / "b" / "same", [2])]
     with pytest.raises(ValueError, match="share one index"):
-        tfrio.ray.write_indexes(twins, directory=tmp_path / "indexes")
+        tfrio.ray.write_indexes([*twins, *write(tmp_path / "same", [3])], directory=tmp_path / "ix")
+    options = {"key": ["id"], "lists": "id", "directory": tmp_path / "ix"}
+    for force, status in (False, "written"), (False, "fresh"), (True, "written"):
+        results = tfrio.ray.write_indexes(twins, force=force, **options)
+        assert [result.status for result in results] == [status] * 2
+    assert len(os.listdir(tmp_path / "ix")) == 6
+    assert tfrio.ExampleReader(twins, index=tmp_path / "ix").find("id", 2).tolist() == [1]
 
 
 def test_an_object_store(ray, tmp_path):

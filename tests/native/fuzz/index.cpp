@@ -1,16 +1,16 @@
 // Input: a byte that chooses the format, then an index.
 #include <algorithm>
 
-#include "batch/gather.h"
-#include "batch/job.h"
+#include "batch/ranges.h"
 #include "files.h"
 #include "fuzz/target.h"
 #include "index/keys.h"
+#include "index/seek_points.h"
 
 namespace tfrio::testing {
 namespace {
 
-enum Format { kBinary, kText, kKeys, kFormats };
+enum Format { kBinary, kText, kKeys, kLists, kSeekPoints, kFormats };
 
 constexpr size_t kRecords = 12;
 constexpr size_t kTableHeader = 48, kHeaderChecksum = 44, kBlockEntries = 4096;
@@ -78,10 +78,16 @@ void check_keys(Table table) {
   search.add(shared, 0);
   for (size_t record = 0; record < kRecords; ++record) {
     const std::string value = payload_of(record);
-    std::vector<int64_t> found = search.candidates(span_of(value)), expected;
+    Lookup lookup("id");
+    lookup.add_bytes(span_of(value));
+    lookup.search(search);
+    const Buffer named = lookup.next(SIZE_MAX);
+    const std::vector<int64_t> found(named.data<int64_t>(),
+                                     named.data<int64_t>() + named.size<int64_t>());
+    std::vector<int64_t> expected;
     if (keys.size() > 500) continue;
     for (size_t i = 0; i < keys.size(); ++i) {
-      if (i > 0 && keys[i] < keys[i - 1]) return;
+      if (i > 0 && keys[i] <= keys[i - 1]) return;
       if (keys[i] >> 32 == crc32c::of(span_of(value))) expected.push_back(keys[i] & UINT32_MAX);
     }
     CHECK(found == expected);
@@ -89,11 +95,106 @@ void check_keys(Table table) {
   keys.check_all_blocks();
 }
 
+std::string field(char tag, const std::string& content) {
+  return std::string{tag, static_cast<char>(content.size())} + content;
+}
+
+// Records with the key "v" in most of the forms that a list table knows.
+std::vector<std::string> examples() {
+  const auto record = [](char map, const std::string& value) {
+    return field(map, field(0x0a, field(0x0a, "v") + field(0x12, value)));
+  };
+  const std::string ints = field(0x1a, field(0x0a, "\x01\x81\x01\x03")), one = field(0x0a, "abcd");
+  return {record(0x0a, ints),
+          record(0x0a, field(0x1a, "\x08\x01\x08\x81\x01")),
+          record(0x0a, field(0x12, one + one)),
+          record(0x0a, field(0x12, "\x0dwxyz\x0dwxyz")),
+          record(0x0a, field(0x0a, one)),
+          record(0x0a, field(0x0a, one + one)),
+          record(0x12, field(0x0a, ints) + field(0x0a, ints)),
+          ""};
+}
+
+// Whatever a list table says, a range is decoded or refused, from inside its record.
+void check_lists(Lists loaded, bool map) {
+  std::string frames;
+  std::vector<uint64_t> bounds{0};
+  for (const std::string& payload : examples())
+    bounds.push_back((frames += frame_of(payload)).size());
+  static const MemoryFile stored(span_of(frames));
+  static const std::shared_ptr<const LocalFile> files[] = {stored.open(false), stored.open(true)};
+  Catalog catalog({bounds.size() - 1});
+  catalog.attach(0,
+                 std::make_shared<Offsets>(Offsets::from_bounds(bounds.data(), bounds.size(), {})),
+                 files[map]);
+  const ListsByShard tables{std::make_shared<const Lists>(std::move(loaded))};
+  for (const bool in_lists : {false, true}) {
+    Feature feature;
+    feature.fields.emplace_back().key = "v";
+    feature.fields[0].in_lists = in_lists;
+    const RangeReader reader =
+        *RangeReader::of(std::make_shared<Plan>(std::vector{feature}, false));
+    for (int64_t record = 0; record < static_cast<int64_t>(catalog.size()); ++record) try {
+        Range range{};
+        reader.lengths(*tables[0], &record, 1, &range.stop);
+        range.start = range.stop / 2;
+        Selection selection = catalog.select(&record, 1);
+        Job job;
+        reader.read(job, selection, tables, &range, {/*verify=*/map});
+        CHECK(job.records.size() == 1 && job.batch);
+      } catch (const Fault& fault) {
+        CHECK(fault.cause == Cause::stale || fault.cause == Cause::corrupt ||
+              fault.cause == Cause::parse);
+      }
+  }
+}
+
+std::string sample_lists() {
+  ListsBuilder lists("v");
+  uint64_t record = 0;
+  for (const std::string& payload : examples()) lists.add(span_of(payload), record++);
+  return std::string(lists.finish(record, {}).table().image().text());
+}
+
+#ifdef TFRIO_ZLIB
+// Two zlib streams, each of one stored block that holds "abc".
+const std::string kStreams = [] {
+  const std::string one(
+      "\x78\x01\x01\x03\x00\xfc\xff"
+      "abc"
+      "\x02\x4d\x01\x27",
+      14);
+  return one + one;
+}();
+
+void check_seek_points(Block image) {
+  const SeekPoints points(Table(kSeekPointsMagic, image));
+  uint8_t out[4];
+  const Extent wanted{1, sizeof out}, stored = points.stored_extent(wanted);
+  const std::string part = kStreams.substr(std::min(stored.offset, kStreams.size()), stored.size);
+  points.inflate(span_of(part), wanted, out);
+}
+
+std::string sample_seek_points() {
+  SeekPointsBuilder builder(false, 1);
+  Span stored = span_of(kStreams);
+  Buffer content;
+  builder.inflate(stored, 100, content);
+  CHECK(content.span().text() == "abcabc");
+  return std::string(builder.finish({kStreams.size(), 0}).table().image().text());
+}
+#else
+void check_seek_points(Block) {}
+std::string sample_seek_points() { return {}; }
+#endif
+
 }  // namespace
 
 std::string sample(Random& random) {
   const size_t choice = random.below(256);
   const std::string head(1, static_cast<char>(choice));
+  if (choice % kFormats == kLists) return head + sample_lists();
+  if (choice % kFormats == kSeekPoints) return head + sample_seek_points();
   if (choice % kFormats == kKeys) {
     KeysBuilder keys;
     for (size_t i = random.below(20); i > 0; --i) {
@@ -137,6 +238,10 @@ void check_input(Span input) try {
       return check_offsets(Offsets(Table(kOffsetsMagic, image)), map);
     case kText:
       return check_offsets(Offsets::from_text(image.bytes), map);
+    case kLists:
+      return check_lists(Lists(Table(kListsMagic, image)), map);
+    case kSeekPoints:
+      return check_seek_points(image);
     default:
       return check_keys(Table(kKeysMagic, image));
   }

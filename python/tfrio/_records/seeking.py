@@ -1,0 +1,49 @@
+"""Seek points, by which a few records of a large compressed file are read without inflating it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _core
+from .._arrays import Int64s
+from .._faults import public_error
+from .._storage.compression import PIECE_BYTES
+from .._storage.files import Files
+from .._storage.sources import Chunks, Source
+from .index import blaming, offsets_ending_at, scan_offsets, scanned_content
+
+SPACING = 2 << 20  # Of content. A seek inflates half of this, and a point takes up to 32 KiB.
+_SMALLEST_FILE = 1 << 20
+
+
+def needs_points(files: Files, source: Source) -> bool:
+    return _core.SEEKS and source.size() >= _SMALLEST_FILE and files.compression(source) != "none"
+
+
+def scan_with_points(files: Files, source: Source) -> tuple[_core.Offsets, _core.SeekPoints]:
+    """One pass, which checks all that the compressed streams can show."""
+    builder = _core.SeekPointsBuilder(files.compression(source) == "gzip", SPACING)
+
+    def content() -> Chunks:
+        for chunk in source.chunks():
+            rest, piece = memoryview(chunk), None
+            while piece != b"":
+                used, piece = builder.inflate(rest, PIECE_BYTES)
+                rest = rest[used:]
+                yield piece
+
+    version, ends = source.version(), list[Int64s]()
+    try:
+        for _ in scanned_content(files, source, ends, content()):
+            pass
+        offsets = offsets_ending_at(ends, source, version)
+        return offsets, builder.finish(offsets.identity)
+    except _core.Fault as fault:
+        scan_offsets(files, source)  # This says what is wrong, and in which record.
+        raise public_error(fault, source.name) from None
+
+
+def read_by_points(source: Source, points: _core.SeekPoints, offset: int, size: int) -> Any:
+    """That part of the content, or zeros if it does not inflate. The caller checks it."""
+    stored = source.read_range(*blaming(source, points.stored_extent, offset, size))
+    return blaming(source, points.inflate, stored, offset, size)
