@@ -22,10 +22,15 @@ void register_permutation(py::module_& module);
 void register_plans(py::module_& module);
 void register_reading(py::module_& module);
 void register_fetching(py::module_& module);
+void register_samples(py::module_& module);
 void register_writing(py::module_& module);
 void register_images(py::module_& module);
 
 using Int64Array = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
+
+inline void require(bool holds, const char* message) {
+  if (!holds) throw py::value_error(message);
+}
 
 // As an instance of `_core.Fault`.
 py::object to_python(const Fault& fault);

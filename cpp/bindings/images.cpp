@@ -27,10 +27,6 @@ struct Layout {
   }
 };
 
-void require(bool holds, const char* message) {
-  if (!holds) throw py::value_error(message);
-}
-
 // Lets Ctrl-C end a long call, without asking for the GIL in a short one.
 std::function<void()> signal_checker(const ReleaseGil& released) {
   using Clock = std::chrono::steady_clock;

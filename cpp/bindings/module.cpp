@@ -12,6 +12,7 @@ PYBIND11_MODULE(_core, module) {
   register_plans(module);
   register_reading(module);
   register_fetching(module);
+  register_samples(module);
   register_writing(module);
   register_images(module);
 }

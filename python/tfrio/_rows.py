@@ -88,21 +88,25 @@ def only(batch: Any, keys: Sequence[str]) -> dict[str, Any]:
     return kept
 
 
-def as_ragged(column: Any) -> Ragged:
+def as_ragged(column: Any, key: str) -> Ragged:
     """A column whose rows are lists."""
     if isinstance(column, Ragged):
         return column
+    if isinstance(column, list) and all(map(np.ndim, column)):
+        filled = [np.asarray(row) for row in column if len(row)] or [np.zeros(0)]
+        return unchecked_ragged(join(filled), splits_of(list(map(len, column))))
     if not isinstance(column, np.ndarray) or column.ndim < 2:
-        raise TypeError(f"expected a list of values in each row, got a {type(column).__name__}")
+        raise TypeError(f"{key!r} must have a list of values in each row")
     rows, length, *inner = column.shape
     return unchecked_ragged(column.reshape(rows * length, *inner), np.arange(rows + 1) * length)
 
 
-def ranges_of(lists: Ragged, starts: Int64s, stops: Int64s) -> Ragged:
-    """Values `start:stop` of each row."""
-    if ((starts < 0) | (starts > stops) | (stops > lists.lengths)).any():
+def ranges_of(lists: Ragged, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:
+    """Values `start:stop` of each of those rows."""
+    firsts = lists.row_splits[rows]
+    if ((starts < 0) | (starts > stops) | (stops > lists.row_splits[rows + 1] - firsts)).any():
         raise IndexError("a range reaches outside its row")
-    picked = runs(lists.row_splits[:-1] + starts, stops - starts)
+    picked = runs(firsts + starts, stops - starts)
     return unchecked_ragged(take(lists.values, picked), splits_of(stops - starts))
 
 

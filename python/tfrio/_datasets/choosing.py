@@ -87,7 +87,8 @@ def _one_each(column: Any, rows: Int64s, key: str) -> Any:
     """A row's value in the form that is hashed, which no spec's dtype or shape changes."""
     if isinstance(column, list):
         column = np.fromiter(column, object, len(column))
-    lists = _rows.as_ragged(column.reshape(len(rows), -1) if hasattr(column, "shape") else column)
+    column = column.reshape(len(rows), -1) if hasattr(column, "shape") else column
+    lists = _rows.as_ragged(column, key)
     if isinstance(lists.values, Ragged) or lists.values.ndim > 1:
         raise ValueError(f"split(by=) needs one value in each row, and {key!r} has nested lists")
     if (wrong := lists.lengths != 1).any():

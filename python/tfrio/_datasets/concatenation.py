@@ -105,6 +105,10 @@ class Concatenation(Dataset):
         number = np.searchsorted(self._edges, row, "right") - 1
         return self._parts[number][int(row - self._edges[number])]
 
+    def _locate(self, row: int) -> tuple[str, int] | None:
+        number = np.searchsorted(self._edges, row, "right") - 1
+        return self._parts[number]._locate(int(row - self._edges[number]))
+
     def _prepare_lists(self, keys: Sequence[str]) -> None:
         for part in self._parts:
             part._prepare_lists(keys)

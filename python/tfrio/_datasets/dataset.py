@@ -173,6 +173,10 @@ class Dataset(ABC):
         """What two datasets must agree on to be joined. Empty for no spec; `None` if unknown."""
         return None
 
+    def _locate(self, row: int) -> tuple[str, int] | None:
+        """The file and offset of the record that a row comes from, for an error."""
+        return None
+
     def _paddings(self) -> Mapping[Any, Any]:
         """For each key whose rows are padded to the longest of a batch, the value that pads."""
         return {}
@@ -197,12 +201,17 @@ class Dataset(ABC):
         lengths = np.full(self._count(), -1, np.int64)
         with closing(self._with_keys([key])._numbered()) as batches:
             for rows, batch in batches:
-                lengths[rows] = _rows.as_ragged(_rows.column_at(batch, key)).lengths
+                lengths[rows] = _rows.as_ragged(_rows.column_at(batch, key), key).lengths
         return lengths
 
     def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:
         """Values `start:stop` of `key`, for each of those rows. None may be skipped."""
-        return _rows.ranges_of(_rows.as_ragged(Dataset._read_key(self, key, rows)), starts, stops)
+        lists = _rows.as_ragged(Dataset._read_key(self, key, rows), key)
+        return _rows.ranges_of(lists, np.arange(len(rows)), starts, stops)
+
+    def _read_picked(self, key: str, ranges: Sequence[Int64s], picks: Int64s) -> Any:
+        """Those among the values of `_read_ranges(key, *ranges)`. A repeat is decoded once."""
+        return _rows.take(self._read_ranges(key, *ranges).values, picks)
 
     def _read_key(self, key: str, rows: Int64s) -> Any:
         """The column that `read(rows)` has under `key`. No row may be skipped."""
@@ -275,7 +284,7 @@ def row_number(index: Any) -> int:
     return number
 
 
-class _View(Dataset):
+class View(Dataset):
     """Leaves to its parent whatever does not depend on which rows it has, or what they hold."""
 
     _parent: Dataset
@@ -293,7 +302,7 @@ class _View(Dataset):
         return self._parent._handy_batch_size()
 
 
-class _Selection(_View):
+class _Selection(View):
     def __init__(self, parent: Dataset, part: Part) -> None:
         self._parent, self._part = parent, part
 
@@ -322,6 +331,9 @@ class _Selection(_View):
     def _with_copies(self) -> Dataset:
         return _Selection(self._parent._with_copies(), self._part)
 
+    def _locate(self, row: int) -> tuple[str, int] | None:
+        return self._parent._locate(int(self._part.rows(np.array([row]))[0]))
+
     def _with_keys(self, keys: Keys) -> Dataset:
         return _Selection(self._parent._with_keys(keys), self._part)
 
@@ -344,7 +356,7 @@ class _Selection(_View):
         return self._parent._read_key(key, self._part.rows(rows))
 
 
-class _Mapped(_View):
+class _Mapped(View):
     def __init__(self, parent: Dataset, function: Callable[[Any], Any]) -> None:
         self._parent, self._function = parent, function
 
@@ -380,6 +392,9 @@ class _Mapped(_View):
 
     def _placement(self) -> Placement:
         return self._parent._placement()
+
+    def _locate(self, row: int) -> tuple[str, int] | None:
+        return self._parent._locate(row)
 
     def _with_copies(self) -> Dataset:
         return _Mapped(self._parent._with_copies(), self._function)

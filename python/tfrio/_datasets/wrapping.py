@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _rows
-from .._arrays import Ragged, Sparse
+from .._arrays import Int64s, Ragged, Sparse
 from .._keys import digest
 from .._nulls import hides_missing
 from .dataset import Dataset
@@ -71,6 +71,15 @@ class Table(Dataset):
 
     def read(self, indices: ArrayLike) -> Any:
         return _rows.take(self._columns, in_range(as_indices(indices), self._length))
+
+    def _lengths(self, key: str) -> Int64s:
+        column = _rows.column_at(self._columns, key)
+        return column.lengths if isinstance(column, Ragged) else super()._lengths(key)
+
+    def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:
+        if isinstance(column := _rows.column_at(self._columns, key), Ragged):
+            return _rows.ranges_of(column, rows, starts, stops)
+        return super()._read_ranges(key, rows, starts, stops)
 
     def _spec_by_key(self) -> Mapping[Any, Any]:
         return self._descriptions

@@ -251,6 +251,9 @@ class Reader(Dataset, Generic[Item, Batch]):
         except _core.Fault as fault:
             raise self._error(fault) from None
 
+    def _locate(self, row: int) -> tuple[str, int]:
+        return self.locate(row)
+
     def close(self) -> None:
         """Release the files, and end this reader's iterators. Arrays and views stay valid."""
         self._open_shards = self._fetch = None

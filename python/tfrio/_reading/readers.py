@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -277,6 +277,13 @@ class ExampleReader(Reader[Example, Example]):
         if not (own := self._lists_of(key)).has_ranges:
             return super()._read_ranges(key, rows, starts, stops)
         return self._explaining(own.ranges, self._records(rows), starts, stops, self._note)
+
+    def _read_picked(self, key: str, ranges: Sequence[Int64s], picks: Int64s) -> Any:
+        if not (own := self._lists_of(key)).shares_repeats:
+            return super()._read_picked(key, ranges, picks)
+        rows, starts, stops = ranges
+        arguments = self._records(rows), starts, stops, self._note, picks
+        return self._explaining(own.ranges, *arguments).values
 
     def _read_key(self, key: str, rows: Int64s) -> Any:
         if (own := self._lists_of(key)).stored_key is None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core, _rows
-from .._arrays import Int64s, splits_of
+from .._arrays import Int64s, splits_of, unchecked_ragged
 from .._features.forms import BadRow, Budget
 from .._features.plan import Plan
 from .._features.specs import Feature
@@ -78,6 +78,7 @@ class KeyLists:
         # One that finishes may need its whole list. Unpadding would forget that a key is required.
         self._counter: Any = None if spec._finishes else _core.RangeReader.of(self._plan.core)
         self.has_ranges = self._counter is not None
+        self.shares_repeats = self.has_ranges and spec._item._shares_repeats
         self._unpadded = Plan({key: spec._unpadded()}, views=views)
         self._ranged = _core.RangeReader.of(self._unpadded.core)
 
@@ -101,16 +102,19 @@ class KeyLists:
                 raise
         return lengths
 
-    def ranges(self, records: Int64s, starts: Int64s, stops: Int64s, on_loss: OnLoss) -> Any:
+    def ranges(
+        self, records: Int64s, starts: Int64s, stops: Int64s, on_loss: OnLoss, picks: Any = None
+    ) -> Any:
+        """With `picks` among the values, a row for each. They are then decoded into their places."""
         ranges = np.stack([starts, stops], axis=1)
-        return self._read(self._ranged, self._unpadded, records, ranges, on_loss)
+        return self._read(self._ranged, self._unpadded, records, ranges, on_loss, picks)
 
     def column(self, records: Int64s, on_loss: OnLoss) -> Any:
         ignored = np.zeros((len(records), 2), np.int64)
-        return self._read(self._whole, self._plan, records, ignored, on_loss)
+        return self._read(self._whole, self._plan, records, ignored, on_loss, None)
 
     def _read(
-        self, reader: Any, plan: Plan, records: Int64s, ranges: Int64s, on_loss: OnLoss
+        self, reader: Any, plan: Plan, records: Int64s, ranges: Int64s, on_loss: OnLoss, picks: Any
     ) -> Any:
         def narrow(selection: _core.Selection) -> None:
             reader.narrow(selection, self._tables(selection.files(), on_loss), ranges)
@@ -119,8 +123,14 @@ class KeyLists:
         tables = self._tables(selection.files(), on_loss)
         job = reader.read(selection, tables, ranges, files.options)
         budget = Budget(files.settings.max_record_bytes, files.settings.threads)
+        ((key, stored),) = job.take_batch(plan.core).items()
+        column = stored
+        if picks is not None:
+            column = unchecked_ragged(_rows.take(stored.values, picks), np.arange(len(picks) + 1))
         try:
-            return plan.finish(job.take_batch(plan.core), False, budget).popitem()[1]
+            return plan.finish({key: column}, False, budget)[key]
         except BadRow as bad:
+            if picks is not None:
+                bad.row = int(np.searchsorted(stored.row_splits, picks[bad.row], "right")) - 1
             file, record, offset = job.place(bad.row)
             raise bad.at(files.sources[file].name, record, offset) from None

@@ -1,7 +1,7 @@
 """From encoded images to training batches: decode, crop, resize and flip, without the GIL.
 
 The functions take JPEG, PNG, GIF, BMP or WebP files as `bytes` or `memoryview`. `N` stands for the
-length of a sequence of them, or for any shape of an object array.
+length of a sequence of them, or for any shape of an object array or of nested lists.
 """
 
 from __future__ import annotations
@@ -104,7 +104,11 @@ def _open(encoded: Any) -> tuple[Decoder, tuple[int, ...]]:
         return Decoder([encoded]), ()
     if isinstance(encoded, np.ndarray) and encoded.dtype.kind == "O":
         return Decoder(encoded.ravel().tolist()), encoded.shape
-    return Decoder(values := list(encoded)), (len(values),)
+    values = list(encoded)
+    if values and all(type(row) is list and len(row) == len(values[0]) for row in values):
+        decoder, (_, *inner) = _open([value for row in values for value in row])
+        return decoder, (len(values), len(values[0]), *inner)
+    return Decoder(values), (len(values),)
 
 
 def _choice(name: str, value: str, *choices: str) -> str:

@@ -92,6 +92,7 @@ class Feature(Spec):
 
     _finishes: ClassVar[bool] = False  # Whether an `_item` of this kind has a `_finish`,
     _is_slow: ClassVar[bool] = False  # and whether that is work enough for threads.
+    _shares_repeats: ClassVar[bool] = False  # It decodes an object that recurs only once.
 
     def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
         """The result, from what the core gave for a batch or a `single` record. Raises `BadRow`."""

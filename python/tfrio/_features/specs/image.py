@@ -42,7 +42,7 @@ class ImageFeature(Compressed):
     mode: str | None = None
     resize: tuple[int, int] | None = field(default=None, metadata={"is_added": True})
 
-    _has_open_dtype = True
+    _has_open_dtype = _shares_repeats = True
     _usual_dtype: ClassVar[type] = np.uint8
 
     def __post_init__(self) -> None:
@@ -149,6 +149,7 @@ class DeepImage(ImageFeature):
     """An image of TFDS with 16 bits a sample."""
 
     _usual_dtype = np.uint16
+    _shares_repeats = False
 
     def _decode(self, values: Sequence[bytes], budget: Budget = USUAL_BUDGET) -> NDArray[Any]:
         return self._column(each(self._deep, values))

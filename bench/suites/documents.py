@@ -1,0 +1,140 @@
+"""From documents of tokens to shuffled batches of 16 packed rows of 2,048.
+
+Four shards hold 50,000 documents with tokens and a mask, both read as int32. Their lengths are
+log-normal, with a median of 400, and at most 2,048. Padding does not count as tokens. tfrio's pass
+includes opening the files, building their list tables, and the layout. Grain takes its shuffled
+documents from arrays that are already in memory, so it reads, checks and parses nothing. Its pass
+is the first 2,000 rows. The figure for a cold page cache is with saved tables.
+"""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from harness import Amount, Contender, Row, cache_folder
+from suites.storage import from_cold
+from workloads import Workload
+
+_GENERATOR = ("crc32c", "generate_documents.py")
+SHARDS = [Workload(f"documents-{n}", 12_500, 16, generator=_GENERATOR) for n in range(4)]
+KEYS, LENGTH, BATCH = ["tokens", "mask"], 2048, 16
+MANY = 10_000_000
+
+
+def open_documents(shards, index=None):
+    import tfrio
+
+    features = dict.fromkeys(KEYS, tfrio.VarLenFeature(np.int32))
+    return tfrio.ExampleReader([shard.path for shard in shards], features, index=index)
+
+
+def tfrio_rows(mode, *shards, index=None):
+    import tfrio
+
+    def one_pass():
+        with open_documents(shards, index) as reader:
+            loader = tfrio.Loader(tfrio.pack(reader, LENGTH, KEYS, mode=mode), BATCH, shuffle=True)
+            return sum(np.count_nonzero(batch["segment_ids"]) for batch in loader)
+
+    return one_pass
+
+
+def tfrio_saved(mode, *shards, cold=False):
+    import tfrio
+
+    paths = [shard.path for shard in shards]
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        tfrio.write_indexes(paths, lists=KEYS, directory=folder)
+        one_pass = tfrio_rows(mode, *shards, index=folder)
+        yield from_cold([*paths, *Path(folder).iterdir()], one_pass) if cold else one_pass
+
+
+def tfrio_fill(mode, *shards):
+    import tfrio
+
+    rows = len(tfrio.pack(open_documents(shards), LENGTH, KEYS, mode=mode))
+    return lambda: Amount(100 * tfrio_rows(mode, *shards)() / (rows * LENGTH))
+
+
+def grain_rows(mode, *shards):
+    import grain
+    import tensorflow as tf
+
+    features = dict.fromkeys(KEYS, tf.io.RaggedFeature(tf.int64, row_splits_dtype=tf.int64))
+    documents = []
+    for records in tf.data.TFRecordDataset([shard.path for shard in shards]).batch(4096):
+        parsed = tf.io.parse_example(records, features)
+        splits = parsed["tokens"].row_splits.numpy()[1:-1]
+        lists = [np.split(parsed[key].values.numpy().astype(np.int32), splits) for key in KEYS]
+        documents += [dict(zip(KEYS, each, strict=True)) for each in zip(*lists, strict=True)]
+
+    def one_pass():
+        on_this_thread = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
+        shuffled = grain.MapDataset.source(documents).shuffle(0).to_iter_dataset(on_this_thread)
+        lengths = dict.fromkeys(KEYS, LENGTH)
+        if mode == "split":
+            rows = grain.experimental.ConcatThenSplitIterDataset(shuffled, length_struct=lengths)
+        else:
+            rows = grain.experimental.FirstFitPackIterDataset(
+                shuffled, length_struct=lengths, num_packing_bins=1000
+            )
+        batches = itertools.islice(rows.batch(BATCH), 2000 // BATCH)
+        return sum(np.count_nonzero(batch["tokens_segment_ids"]) for batch in batches)
+
+    return one_pass
+
+
+def tfrio_layout(mode):
+    """The documents are in memory, and their tokens take none."""
+    import tfrio
+
+    lengths = np.random.default_rng(0).lognormal(np.log(400), 1, MANY).clip(1, LENGTH).astype(int)
+    splits = np.append(0, lengths.cumsum())
+    documents = {"tokens": tfrio.Ragged(np.broadcast_to(np.int32(1), splits[-1]), splits)}
+
+    def one_pass():
+        tfrio.pack(documents, LENGTH, "tokens", mode=mode)
+        return MANY
+
+    return one_pass
+
+
+def packing(mode, must):
+    return Row(
+        mode,
+        f'`mode="{mode}"`',
+        Contender("tfrio", tfrio_rows, mode, *SHARDS),
+        peers=[Contender("Grain", grain_rows, mode, *SHARDS, env="grain")],
+        beside=[
+            Contender("saved tables", tfrio_saved, mode, *SHARDS),
+            Contender("cold page cache", tfrio_saved, mode, *SHARDS, cold=True),
+            Contender("peak heap", tfrio_rows, mode, *SHARDS, heap=True),
+            Contender("rows filled", tfrio_fill, mode, *SHARDS, unit="%"),
+        ],
+        unit="tokens/s",
+        must=must,
+        goal=100,
+    )
+
+
+ROWS = [
+    packing("split", 40),
+    packing("whole", 30),
+    Row(
+        "layout",
+        'the layout of ten million documents, `mode="whole"`',
+        Contender("tfrio", tfrio_layout, "whole"),
+        beside=[
+            Contender('`"split"`', tfrio_layout, "split"),
+            Contender("peak heap", tfrio_layout, "whole", heap=True),
+        ],
+        unit="s",
+        must=10,
+        warm_up=False,
+        max_passes=1,
+    ),
+]

@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "base/bytes.h"
+#include "samples/packing.h"
+
+namespace tfrio::samples {
+
+std::vector<Segment> segments_of(const PackingRules& rules, const Placed* first, const Placed* last,
+                                 const int64_t* rows, size_t row_count) {
+  std::vector<Segment> segments;
+  segments.reserve(8 * row_count);
+  for (size_t i = 0; i < row_count; ++i) {
+    const int64_t low = rows[i] * rules.length, high = low + rules.length;
+    const auto ends_before = [low](const Placed& one) { return one.place + one.size <= low; };
+    for (auto one = std::partition_point(first, last, ends_before);
+         one != last && one->place < high; ++one) {
+      const int64_t start = std::max(one->place, low), stop = std::min(one->place + one->size, high);
+      const bool has_end = rules.has_end && stop == one->place + one->size;
+      segments.push_back({i * rules.length + (start - low), one->document,
+                          static_cast<uint32_t>(start - one->place),
+                          static_cast<uint32_t>(stop - one->place - has_end), has_end});
+    }
+  }
+  return segments;
+}
+
+void number_segments(const std::vector<Segment>& segments, size_t length, size_t size,
+                     int32_t* segment_ids, int32_t* positions) {
+  size_t done = 0;
+  const auto pad_to = [&](size_t place) {
+    std::fill(segment_ids + done, segment_ids + place, 0);
+    std::fill(positions + done, positions + place, 0);
+  };
+  int32_t id = 0;
+  for (const Segment& segment : segments) {
+    pad_to(segment.place);
+    id = segment.place % length ? id + 1 : 1;
+    done = segment.place + segment.size();
+    std::fill(segment_ids + segment.place, segment_ids + done, id);
+    std::iota(positions + segment.place, positions + done, 0);
+  }
+  pad_to(size);
+}
+
+void spread_tokens(const std::vector<Segment>& segments, const uint8_t* tokens,
+                   const uint8_t* end_token, size_t width, size_t size, uint8_t* out) {
+  uint8_t* done = out;
+  for (const Segment& segment : segments) {
+    uint8_t* const start = out + segment.place * width;
+    const size_t bytes = (segment.stop - segment.start) * width;
+    std::fill(done, start, 0);
+    done = copy_bytes(start, tokens, bytes);
+    if (segment.has_end) done = copy_bytes(done, end_token, width);
+    tokens += bytes;
+  }
+  std::fill(done, out + size * width, 0);
+}
+
+}  // namespace tfrio::samples

@@ -1,0 +1,1 @@
+"""Datasets whose rows are made from parts of another's: steps of episodes, and packed tokens."""

@@ -1,0 +1,97 @@
+"""What steps and packed rows share."""
+
+from __future__ import annotations
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._arrays import Int64s
+from .._datasets.dataset import Dataset, Keys, View
+from .._datasets.placement import Placement, Runs
+from .._errors import ParseError
+from .._keys import digest
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Misfit(ParseError, ValueError):
+    """A sound row of which no samples can be made: the data is at fault, or an argument."""
+
+
+def misfit(source: Dataset, row: int, key: str, problem: str) -> Misfit:
+    path, offset = source._locate(row) or (None, None)
+    return Misfit(f"row {row} of the source {problem}", path=path, offset=offset, key=key)
+
+
+def agreed_lengths(source: Dataset, holders: Mapping[str, Dataset], unit: str) -> Int64s:
+    """The one length that each row has under all keys; 0 for a row that was skipped."""
+    (first, holder), *others = holders.items()
+    lengths = holder._lengths(first)
+    for key, holder in others:
+        own = holder._lengths(key)
+        lengths[own < 0] = -1
+        for row in np.flatnonzero((own != lengths) & (lengths >= 0))[:1].tolist():
+            problem = f"has {own[row]} {unit} under {key!r}, but {lengths[row]} under {first!r}"
+            raise misfit(source, row, key, problem)
+    return lengths.clip(0, out=lengths)
+
+
+def check_keys(keys: Iterable[Any], added: Iterable[str]) -> None:
+    for key in keys:
+        if not isinstance(key, str):
+            raise TypeError(f"a key must be a str, got {key!r}")
+        if key in added:
+            raise ValueError(f"a batch has a {key!r} of its own; rename that key with map()")
+
+
+def check_choice(name: str, value: Any, *choices: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}")
+
+
+class Samples(View):
+    """Rows made from the `_keys` of a parent. Each lies in one of its files."""
+
+    _keys: dict[str, Any]
+
+    @abstractmethod
+    def _runs(self, parent: Runs) -> Runs:
+        """Where its rows lie, if those of its parent lie so."""
+
+    @abstractmethod
+    def _identity(self) -> str:
+        """A digest of all that decides its rows, but for the parent's content."""
+
+    def _placement(self) -> Placement:
+        return _SamplePlacement(self._parent._placement(), self._runs, self._identity)
+
+    def _changed(self, **fields: Any) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(fields)
+        return twin
+
+    def _with_copies(self) -> Dataset:
+        return self._changed(_parent=self._parent._with_copies())
+
+    def _with_keys(self, keys: Keys) -> Dataset:
+        wanted = {name.removeprefix("masks/") for name in keys} | {*keys}
+        kept = {key: how for key, how in self._keys.items() if {key, "masks"} & wanted}
+        return Dataset._with_keys(self._changed(_keys=kept), keys)
+
+
+class _SamplePlacement(Placement):
+    def __init__(self, parent: Placement, runs: Callable[[Runs], Runs], own: Callable[[], str]):
+        super().__init__(lambda: digest(parent.fingerprint() or "", own()))
+        self._parent, self._runs = parent, runs
+
+    def runs(self) -> Runs | None:
+        runs = self._parent.runs()
+        return runs and self._runs(runs)
+
+    def check_full_shuffle(self, share: float = 1) -> None:
+        self._parent.check_full_shuffle(share)

@@ -1,0 +1,139 @@
+"""Rows of one length, packed from documents. The core lays them out, and fills them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _core
+from .._datasets.dataset import Dataset
+from .._datasets.part import as_indices, in_range
+from .._datasets.placement import Runs
+from .._datasets.wrapping import as_dataset
+from .._features.dtypes import cast
+from .._keys import derive_key, digest
+from .._loader.steps import integer
+from .base import Samples, agreed_lengths, check_choice, check_keys, misfit
+
+_ADDED = "segment_ids", "positions"
+_TOKENS_AT_ONCE = 1 << 17
+
+
+def pack(
+    source: Any,
+    length: int,
+    keys: str | Iterable[str],
+    *,
+    mode: str = "split",
+    eos: Any = None,
+    overlong: str = "error",
+    seed: int = 0,
+) -> Dataset:
+    """A dataset of rows of `length` tokens, packed from the documents of `source`.
+
+    `keys` name lists of numbers that are equally long in each document. A batch has each as
+    `[B, length]`, padded with 0. Its `"segment_ids"` count a row's documents from 1, with 0 for
+    padding, and its `"positions"` restart at 0 in each segment.
+
+    - `mode="split"` cuts a document where a row ends. `"whole"` never does, and for a document
+      that is longer than a row, `overlong` is `"error"`, `"truncate"` or `"drop"`.
+    - `eos` follows each document that is not empty, and counts toward `length`. It is a value for
+      the first key, while the others get 0, or a dict by key.
+    - `seed` decides which documents share a row. No row crosses from one file to another.
+
+    >>> documents = {"tokens": tfrio.Ragged([1, 2, 3, 4, 5], [0, 3, 5])}
+    >>> row = tfrio.pack(documents, 8, ["tokens"], mode="whole", eos=9)[0]
+    >>> row["tokens"].tolist(), row["segment_ids"].tolist()
+    ([1, 2, 3, 9, 4, 5, 9, 0], [1, 1, 1, 1, 2, 2, 2, 0])
+    """
+    names = [keys] if isinstance(keys, str) else list(keys)
+    check_keys(names, _ADDED)
+    if not names:
+        raise ValueError("keys is empty; name at least one list to pack")
+    check_choice("mode", mode, "split", "whole")
+    check_choice("overlong", overlong, "error", "truncate", "drop")
+    if (length := integer("length", length, 1)) >= 2**31:
+        raise ValueError(f"length must be below 2**31, got {length}")
+    ends = {} if eos is None else eos if isinstance(eos, Mapping) else {names[0]: eos}
+    if others := [key for key in ends if key not in names]:
+        raise ValueError(f"eos names {others[0]!r}, which is not among the keys {names}")
+    rules, seed = (length, mode == "whole", eos is not None), integer("seed", seed, None)
+    return Packed(as_dataset(source), {k: ends.get(k, 0) for k in names}, rules, overlong, seed)
+
+
+class Packed(Samples):
+    """`_keys` has the end token of each, whose dtype and shape are those of all its tokens."""
+
+    def __init__(
+        self,
+        source: Dataset,
+        ends: dict[str, Any],
+        rules: tuple[int, bool, bool],
+        overlong: str,
+        seed: int,
+    ) -> None:
+        self._parent, self._rules, self._choices = source, rules, (overlong, seed)
+        source._expect_random_access()
+        source._prepare_lists(list(ends))
+        lengths = agreed_lengths(source, dict.fromkeys(ends, source), "values")
+        length, is_whole, has_end = rules
+        if is_whole and overlong != "truncate":
+            too_long = np.flatnonzero(lengths > length - has_end)
+            if overlong == "error" and len(too_long):
+                size = f"{lengths[too_long[0]] + has_end} tokens{' with its eos' * has_end}"
+                advice = "pass overlong='truncate' or 'drop', or mode='split'"
+                problem = f"has {size}, and a packed row holds {length}: {advice}"
+                raise misfit(source, int(too_long[0]), next(iter(ends)), problem)
+            lengths[too_long] = 0
+        runs = source._placement().runs() or Runs([len(lengths)])
+        counts = filter(None, runs.lengths)
+        files = [(count, derive_key(seed, "pack", n)) for n, count in enumerate(counts)]
+        self._layout, self._row_counts = _core.lay_out(rules, lengths, files, runs.rows)
+        self._length = sum(self._row_counts)
+        some = np.array([lengths.argmax()] if lengths.any() else [], np.int64)
+        self._keys = {key: _end_token(source, key, end, some) for key, end in ends.items()}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        arguments = f"{self._rules[0]}, {list(self._keys)}, <layout {self._identity()}>"
+        return f"tfrio.pack({self._parent!r}, {arguments})"
+
+    def read(self, indices: ArrayLike) -> dict[str, Any]:
+        rows = in_range(as_indices(indices), self._length)
+        batch = _core.PackedRows(self._rules, self._layout, rows)
+        ranges, ends = batch.ranges(), list(self._keys.values())
+        tokens = [self._parent._read_ranges(key, *ranges).values for key in self._keys]
+        return dict(zip((*self._keys, *_ADDED), batch.fill(tokens, ends), strict=True))
+
+    def _runs(self, parent: Runs) -> Runs:
+        return Runs(self._row_counts)
+
+    def _identity(self) -> str:
+        ends = sorted((key, end.tolist()) for key, end in self._keys.items())
+        layout = _core.crc32c(self._layout.ravel(), 0)
+        return digest("pack", *self._rules, *self._choices, str(ends), layout)
+
+    def _spec_by_key(self) -> Mapping[Any, Any]:
+        ends = self._keys | dict.fromkeys(_ADDED, np.int32(0))
+        return {key: f"{end.dtype}{[self._rules[0], *end.shape]}" for key, end in ends.items()}
+
+    def _splits_exactly(self) -> bool:
+        return True
+
+    def _handy_batch_size(self) -> int:
+        return max(_TOKENS_AT_ONCE // self._rules[0], 1)
+
+
+def _end_token(source: Dataset, key: str, end: Any, rows: NDArray[Any]) -> NDArray[Any]:
+    values = source._read_ranges(key, rows, np.zeros_like(rows), np.ones_like(rows)).values
+    if not isinstance(values, np.ndarray) or values.dtype.kind in "OSUT":
+        raise TypeError(f"only lists of numbers can be packed, and {key!r} is none")
+    try:
+        return np.broadcast_to(cast(end, values.dtype), values.shape[1:]).copy()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"eos={end!r} is no value of {key!r}: {error}") from None

@@ -1,0 +1,174 @@
+"""A row for each step of each episode, with windows of the values around it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _core, _rows
+from .._arrays import Int64s, Ragged, as_integers, objects, splits_of, unchecked_ragged
+from .._datasets.dataset import Dataset
+from .._datasets.part import as_indices, in_range
+from .._datasets.placement import Runs
+from .._datasets.wrapping import Table, as_dataset
+from .._keys import digest
+from .base import Samples, agreed_lengths, check_choice, check_keys
+
+_ADDED = "episode", "step", "length", "masks"
+_STEPS_AT_ONCE = 64
+
+
+def steps(
+    source: Any,
+    windows: Mapping[str, ArrayLike | None],
+    *,
+    pad: str = "edge",
+    columns: Mapping[str, Ragged] | None = None,
+) -> Steps:
+    """A dataset with a row for each step of the episodes in `source`. It reads only what it gives.
+
+    `windows` maps a key to offsets from the step: an int, a range, or an integer array of any
+    rank. A batch has the key as `[B, *offsets.shape, ...]`. `None` marks a key of the whole
+    episode. Beside the keys stand `"episode"`, `"step"`, `"length"`, and `"masks"`: a dict by key,
+    true where the offset lies inside the episode. Outside, `pad` repeats the `"edge"` or gives
+    `"zero"`.
+
+    `columns` adds keys of your own, each a `Ragged` with a row for each episode. The result's
+    `index(episode, step)` gives row numbers.
+
+    >>> episodes = {"action": tfrio.Ragged([10, 11, 12, 20, 21], [0, 3, 5])}
+    >>> steps = tfrio.steps(episodes, {"action": range(3)})
+    >>> batch = steps.read([0, steps.index(1, 0)])
+    >>> batch["action"].tolist(), batch["masks"]["action"].tolist()
+    ([[10, 11, 12], [20, 21, 21]], [[True, True, True], [True, True, False]])
+    """
+    if not isinstance(windows, Mapping):
+        raise TypeError(f"windows is a dict of offsets by key, got {type(windows).__name__}")
+    check_keys(windows, _ADDED)
+    check_choice("pad", pad, "edge", "zero")
+    offsets = {
+        key: None if given is None else as_integers(given, f"the offsets of {key!r}").copy()
+        for key, given in windows.items()
+    }
+    if all(given is None for given in offsets.values()):
+        raise ValueError("windows must give offsets for some key: its length counts the steps")
+    own = {key: Table({key: column}) for key, column in (columns or {}).items()}
+    return Steps(as_dataset(source), offsets, pad, own)
+
+
+class Steps(Samples):
+    """`_keys` has the offsets of each. The user's `_columns` hide the source's of their names."""
+
+    def __init__(
+        self, source: Dataset, offsets: dict[str, Any], pad: str, columns: dict[str, Table]
+    ) -> None:
+        self._parent, self._keys, self._pad, self._columns = source, offsets, pad, columns
+        source._expect_random_access()
+        for key, column in columns.items():
+            if len(column) != (count := source._count()):
+                raise ValueError(f"the column {key!r} has {len(column)} rows for {count} episodes")
+        source._prepare_lists([key for key in offsets if key not in columns])
+        stepwise = {key: self._holder(key) for key, given in offsets.items() if given is not None}
+        self._counts = agreed_lengths(source, stepwise, "steps")
+        self._starts = splits_of(self._counts)
+
+    def _holder(self, key: str) -> Dataset:
+        return self._columns.get(key, self._parent)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __repr__(self) -> str:
+        return f"tfrio.steps({self._parent!r}, {self._windows()}, pad={self._pad!r})"
+
+    def index(self, episode: ArrayLike, step: ArrayLike) -> Any:
+        """The row of each step. The two broadcast, and negative numbers count from the end."""
+        episodes, numbers = as_integers(episode, "episode"), as_integers(step, "step")
+        episodes, numbers = np.broadcast_arrays(episodes, numbers)
+        episodes = in_range(episodes.flatten(), len(self._counts)).reshape(episodes.shape)
+        counts = np.asarray(self._counts[episodes])
+        if (outside := (numbers < -counts) | (numbers >= counts)).any():
+            number, row, count = (each[outside][0] for each in (numbers, episodes, counts))
+            raise IndexError(f"step {number} is out of range: episode {row} has {count}")
+        return self._starts[episodes] + numbers % counts
+
+    def read(self, indices: ArrayLike) -> dict[str, Any]:
+        rows = in_range(as_indices(indices), len(self))
+        episodes = np.searchsorted(self._starts, rows, "right") - 1
+        places = episodes, rows - self._starts[episodes], self._counts[episodes]
+        batch, masks = {}, {}
+        for key, offsets in self._keys.items():
+            if offsets is None:
+                distinct, picks = np.unique(episodes, return_inverse=True)
+                batch[key] = _rows.take(self._holder(key)._read_key(key, distinct), picks)
+            else:
+                batch[key], masks[key] = self._window(key, offsets, places)
+        return batch | dict(zip(_ADDED, (*places, masks), strict=True))
+
+    def _window(self, key: str, offsets: Int64s, places: tuple[Any, ...]) -> tuple[Any, Any]:
+        *ranges, picks, inside = _core.plan_windows(*places, offsets, self._pad == "edge")
+        is_padded = self._pad == "zero" and not inside.all()
+        if is_padded and not inside.any():  # A step must show what kind of zero it is to be.
+            episode, step = places[0][:1], places[1][:1]
+            ranges = [episode, step, step + 1]
+        values = self._holder(key)._read_picked(key, ranges, picks)
+        return _shaped(
+            _zeroed(values, ~inside.ravel()) if is_padded else values, inside.shape
+        ), inside
+
+    def _runs(self, parent: Runs) -> Runs:
+        line = slice(None) if parent.rows is None else parent.rows
+        counts = self._counts[line]
+        lengths = np.diff(splits_of(counts)[splits_of(parent.lengths)]).tolist()
+        return Runs(
+            lengths, None if parent.rows is None else _rows.runs(self._starts[line], counts)
+        )
+
+    def _windows(self) -> dict[str, Any]:
+        return {key: np.asarray(self._keys[key]).tolist() for key in sorted(self._keys)}
+
+    def _identity(self) -> str:
+        return digest("steps", str(self._windows()), self._pad, _core.crc32c(self._counts, 0))
+
+    def _spec_by_key(self) -> Mapping[Any, Any] | None:
+        specs = {}
+        for key, offsets in self._keys.items():
+            if (known := self._holder(key)._spec_by_key()) is None:
+                return None
+            how = "an episode" if offsets is None else f"offsets of shape {list(offsets.shape)}"
+            specs[key] = f"{known.get(key, 'a key with no spec')} for {how}"
+        return specs
+
+    def _paddings(self) -> Mapping[Any, Any]:
+        padded = self._parent._paddings()
+        return {key: padded[key] for key in padded if self._keys.get(key, 0) is None}
+
+    def _splits_exactly(self) -> bool:
+        return not self._paddings()
+
+    def _handy_batch_size(self) -> int:
+        return _STEPS_AT_ONCE
+
+
+def _zeroed(values: Any, outside: NDArray[np.bool_]) -> Any:
+    """A value with no fixed size becomes empty."""
+    if isinstance(values, Ragged):
+        lengths = values.lengths * ~outside
+        kept = _rows.take(values.values, _rows.runs(values.row_splits[:-1], lengths))
+        return unchecked_ragged(kept, splits_of(lengths))
+    is_object = values.dtype == object and values.size
+    values[outside] = objects([values.flat[0][:0]]) if is_object else np.zeros((), values.dtype)
+    return values
+
+
+def _shaped(values: Any, shape: tuple[int, ...]) -> Any:
+    """With `shape` in place of the first axis."""
+    if not isinstance(values, Ragged):
+        return values.reshape(shape + values.shape[1:])
+    for axis in range(len(shape) - 1, 0, -1):
+        values = unchecked_ragged(values, np.arange(math.prod(shape[:axis]) + 1) * shape[axis])
+    return values
