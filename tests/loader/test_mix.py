@@ -66,8 +66,29 @@ def test_ranks_share_one_order_also_far_into_training():
     for loader in loaders:
         loader.set_epoch(10**9)
     order = flat(ids(loaders[0]))
-    assert flat(global_steps(loaders[1:])) == order
+    steps = [sorted(order[start : start + 21]) for start in range(0, 600, 21)]
+    assert [sorted(step) for step in global_steps(loaders[1:])] == steps
     assert sum(record < 0 for record in order) == 200
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(
+    ("weights", "ranks", "batch_size"), [([1] * 32, 8, 4), ([1, 1], 2, 1), ([1, 3, 4], 4, 2)]
+)
+def test_each_rank_sees_every_source_in_its_weight(weights, ranks, batch_size, shuffle):
+    sources = [Numbers(100, first=100 * n) for n in range(len(weights))]
+    mixed = tfrio.mix(sources, weights, length=500 * ranks * batch_size)
+    for loader in all_ranks(mixed, batch_size, ranks, shuffle=shuffle):
+        counts = np.bincount(np.concatenate(list(loader)) // 100, minlength=len(weights))
+        expected = 500 * batch_size * np.array(weights) / sum(weights)
+        assert (abs(counts - expected) < 4.5 * expected**0.5).all()
+
+
+def test_a_rank_of_a_mix_resumes_with_the_same_records():
+    mixed = tfrio.mix([Numbers(50), Numbers(50, first=50)], [1, 1], length=47)
+    unbroken, resumed = (tfrio.Loader(mixed, 3, rank=1, world_size=3) for _ in range(2))
+    resumed.load_state_dict(resumed.state_dict() | {"position": 18})
+    assert ids(resumed) + ids(resumed) == (ids(unbroken) + ids(unbroken))[2:]
 
 
 @pytest.mark.parametrize("features", [PADDED, ["id", "tags"], None], ids=["spec", "keys", "none"])

@@ -223,3 +223,27 @@ def test_a_loader_pickles_while_it_runs(tmp_path):
     twin = pickle.loads(pickle.dumps(loader))
     assert twin.state_dict() == loader.state_dict()
     assert ids(twin) == head + ids(batches)
+
+
+def test_set_epoch_aims_an_iterator_that_has_given_nothing():
+    loader = tfrio.Loader(Numbers(20), 4, shuffle=True)
+    epochs = [ids(loader) for _ in range(3)]
+    loader.load_state_dict(loader.state_dict() | {"epoch": 0, "position": 8})
+    waiting = iter(loader)
+    loader.set_epoch(2)
+    loader.set_epoch(1)
+    assert [ids(waiting), ids(loader)] == epochs[1:]
+
+
+@pytest.mark.parametrize("repeat", [False, True])
+def test_on_break_continue_goes_on_where_a_loop_was_left(repeat):
+    unbroken = tfrio.Loader(Numbers(22), 4, shuffle=True)
+    epochs = [ids(unbroken) for _ in range(4)]
+    loader = tfrio.Loader(Numbers(22), 4, shuffle=True, repeat=repeat, on_break="continue")
+    assert flat(ids(itertools.islice(loader, 2)) for _ in range(7)) == flat(epochs)[:14]
+    loader.set_epoch(2)
+    assert ids(itertools.islice(loader, 1)) == epochs[2][2:3]
+    loader.set_epoch(3)
+    assert ids(itertools.islice(loader, 1)) == epochs[3][:1]
+    with pytest.raises(ValueError, match="on_break must be 'restart' or 'continue'"):
+        tfrio.Loader(Numbers(22), 4, on_break="resume")

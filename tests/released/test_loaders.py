@@ -1,10 +1,15 @@
 """A checkpoint of the first release resumes with the batches that it would have had."""
 
+import re
+
 import pytest
 
+import tfrio
 from released import cases
 
 RECORDED = cases.recorded("loaders")
+# The release gave each rank a fixed part of a mix's step, which kept some sources from it.
+DEALT = {name: RECORDED.pop(name) for name in list(RECORDED) if re.search("mix.*, rank", name)}
 
 
 @pytest.mark.parametrize("name", RECORDED)
@@ -20,3 +25,23 @@ def test_the_same_batches_lead_to_the_same_state(name):
         loader.set_epoch(1)
         assert cases.ids(loader, 2) == RECORDED[name]["before"]
         assert loader.state_dict() == RECORDED[name]["state"]
+
+
+@pytest.mark.parametrize("name", DEALT)
+def test_the_ranks_of_a_mix_share_the_steps_that_they_had(name):
+    library, source, _ = name.split(", ")
+    make = tfrio.torch.DataLoader if library == "torch" else tfrio.Loader
+    mixed = (cases.TORCH_SOURCES if library == "torch" else cases.SOURCES)[source]()
+
+    def resumed(batch_size, **ranks):
+        with make(mixed, batch_size, **cases.SETTINGS["rank"] | ranks) as loader:
+            loader.set_epoch(1)
+            before = cases.ids(loader, 2)
+            assert loader.state_dict() == DEALT[name]["state"]
+            loader.load_state_dict(DEALT[name]["state"])
+            return before + cases.ids(loader, 14)
+
+    steps = resumed(9, rank=0, world_size=1)
+    assert [step[6:] for step in steps] == DEALT[name]["before"] + DEALT[name]["after"]
+    for step, *parts in zip(steps, *(resumed(3, rank=rank) for rank in range(3)), strict=True):
+        assert sorted(record for part in parts for record in part) == sorted(step)

@@ -158,6 +158,9 @@ class Concatenation(Dataset):
     def _gives_samples(self) -> bool:
         return self._parts[0]._gives_samples()
 
+    def _runs_user_code(self) -> bool:
+        return any(part._runs_user_code() for part in self._parts)
+
     def _handy_batch_size(self) -> int:
         return min(part._handy_batch_size() for part in self._parts)
 

@@ -193,6 +193,10 @@ class Dataset(ABC):
         """Whether `read` gives a list of a framework's own samples, yet to be collated."""
         return False
 
+    def _runs_user_code(self) -> bool:
+        """Whether `read` may call the user's Python, which is what worker processes are for."""
+        return True
+
     def _prepare_lists(self, keys: Sequence[str]) -> None:  # noqa: B027
         """Comes before `_lengths` of several keys, so that one pass may serve them all."""
 
@@ -298,6 +302,9 @@ class View(Dataset):
     def _gives_samples(self) -> bool:
         return self._parent._gives_samples()
 
+    def _runs_user_code(self) -> bool:
+        return self._parent._runs_user_code()
+
     def _handy_batch_size(self) -> int:
         return self._parent._handy_batch_size()
 
@@ -398,3 +405,6 @@ class _Mapped(View):
 
     def _with_copies(self) -> Dataset:
         return _Mapped(self._parent._with_copies(), self._function)
+
+    def _runs_user_code(self) -> bool:
+        return True

@@ -84,6 +84,9 @@ class Table(Dataset):
     def _spec_by_key(self) -> Mapping[Any, Any]:
         return self._descriptions
 
+    def _runs_user_code(self) -> bool:
+        return False
+
     def _placement(self) -> Placement:
         return Placement(self._fingerprint)
 

@@ -6,11 +6,12 @@ import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from .. import _os
+from .._datasets.dataset import Dataset
 from .._faults import warn
 from .._keys import derive_key
 from .._threads import Guarded, mapped, refuse_forked, thread_count
@@ -54,6 +55,7 @@ class _Run:
 
     def __init__(self) -> None:
         self.batches: Guarded[Any] | None = None
+        self.has_begun = False
         self.stopped = False
         self.stopped_by: str | None = None
 
@@ -78,6 +80,8 @@ class Loader:
     - `rank` and `world_size` choose this process's part of each step.
     - `transform(batch)` and then `random_transform(batch, rng)` run on the `threads`, which keep
       up to `prefetch` batches ready.
+    - `on_break` says what a loop does if the one before was left early: `"restart"` the epoch, or
+      `"continue"` in it.
 
     >>> reader = tfrio.ExampleReader("train.tfrecord", features)
     >>> loader = tfrio.Loader(reader, 32, shuffle=True)
@@ -102,7 +106,11 @@ class Loader:
         random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
         threads: int | None = None,
         prefetch: int | None = None,
+        on_break: Literal["restart", "continue"] = "restart",
     ) -> None:
+        if on_break not in ("restart", "continue"):
+            raise ValueError(f"on_break must be 'restart' or 'continue', got {on_break!r}")
+        self._continues = on_break == "continue"
         batch_size = integer("batch_size", batch_size, 1)
         rank, world_size = resolve_rank(rank, world_size)
         if shuffle_files is not None:
@@ -117,29 +125,30 @@ class Loader:
         self._source = as_source(source)
         self._steps = Steps(self._source.records, batch_size, rank, world_size, drop_last, repeat)
         self._source.check(self._settings)
-        if world_size > 1 and self._steps.stride % groups:
-            warnings.warn(
-                f"a step of {self._steps.stride} records cannot take equally from {groups} groups, "
-                "so nodes will fetch each other's files: make batch_size * world_size a multiple "
-                "of groups",
-                stacklevel=2,
-            )
+        self._check_groups()
         if shuffle_files and not any(one._placement().runs() for one in self._source.datasets):
             warn("shuffle_files has no effect on a source with no files: all of it is shuffled")
         self._identity: dict[str, Any] | None = None
-        self._finish: Callable[[Any, tuple[int, int]], Any] | None = self._transforms or None
-        self._finish_threads = self._threads
         self._cursor = (0, 0)
         self._resuming = False
         self._run: weakref.ref[_Run] | None = None
+
+    def _check_groups(self) -> None:
+        stride, groups = self._steps.stride, self._settings.groups
+        if self._steps.world_size > 1 and stride % groups:
+            warn(
+                f"a step of {stride} records cannot take equally from {groups} groups, so nodes "
+                "will fetch each other's files: make batch_size * world_size a multiple of groups"
+            )
 
     def __len__(self) -> int:
         return self._steps.count(0)
 
     def __iter__(self) -> Iterator[Any]:
         self._stop("a later iter()")
-        epoch, position = self._cursor = self._cursor if self._resuming else (self._cursor[0], 0)
-        left = self._steps.records - position
+        if not (self._resuming or self._continues):
+            self._cursor = self._cursor[0], 0
+        left = self._steps.records - self._cursor[1]
         if left < self._steps.world_size and not self._steps.drop_last:
             warnings.warn(
                 f"the state has {left} record(s) left in its epoch for {self._steps.world_size} "
@@ -149,16 +158,18 @@ class Loader:
         run = _Run()
         self._run = weakref.ref(run)
         # A generator, because Keras takes no other kind of iterator.
-        return self._deliver(run, epoch, position)
+        return self._deliver(run)
 
-    def _deliver(self, run: _Run, epoch: int, position: int) -> Generator[Any, None, None]:
-        last = None if self._steps.repeat else (epoch + 1, 0)
+    def _deliver(self, run: _Run) -> Generator[Any, None, None]:
+        run.has_begun = True
+        steps, (epoch, position) = self._steps, self._cursor
+        last = None if steps.repeat else (epoch + 1, 0)
         owner = _os.process
         if run.has_ended():
             return
         batches = run.batches = self._batches(epoch, position)
         with closing(batches):
-            for cursor in self._steps.cursors(epoch, position):
+            for cursor in steps.cursors(epoch, position):
                 refuse_forked(owner)
                 batch = None if run.stopped else next(batches, _NO_BATCH)
                 if run.stopped and run.has_ended():  # Perhaps by another thread, meanwhile.
@@ -169,20 +180,32 @@ class Loader:
                     batches.close()
                 self._cursor, self._resuming = cursor, False
                 yield batch
-        if not run.stopped and not self._steps.count(position):
+        if not run.stopped and not steps.count(position):
             self._cursor, self._resuming = (epoch + 1, 0), False
 
     def _batches(self, epoch: int, position: int) -> Guarded[Any]:
         """The finished batches from that place on."""
-        indices = self._steps.indices(self._source.order(self._settings), epoch, position)
-        batches = self._source.dataset._read_ahead(indices, self._threads, self._prefetch)
-        if (finish := self._finish) is None:
+        batches = self._read(self._source.dataset, self._threads, epoch, position)
+        if not self._transforms:
             return batches
-        pairs = Guarded(_with_starts(batches, self._steps.starts(epoch, position)))
-        return mapped(lambda pair: finish(*pair), pairs, self._finish_threads, self._prefetch)
+        return self._finished(batches, self._transforms, self._threads, epoch, position)
+
+    def _read(self, dataset: Dataset, threads: int, *cursor: int) -> Guarded[Any]:
+        indices = self._steps.indices(self._source.order(self._settings), *cursor)
+        return dataset._read_ahead(indices, threads, self._prefetch)
+
+    def _finished(
+        self, batches: Guarded[Any], finish: Callable[..., Any], threads: int, *cursor: int
+    ) -> Guarded[Any]:
+        """`finish(batch, start)` for each batch."""
+        pairs = Guarded(_with_starts(batches, self._steps.starts(*cursor)))
+        return mapped(lambda pair: finish(*pair), pairs, threads, self._prefetch)
+
+    def _live_run(self) -> _Run | None:
+        return None if (reference := self._run) is None else reference()
 
     def _stop(self, cause: str | None) -> None:
-        if run := (reference := self._run) and reference():
+        if run := self._live_run():
             run.stopped_by, run.stopped = cause, True
             if run.batches is not None:
                 run.batches.close()
@@ -191,7 +214,8 @@ class Loader:
     def set_epoch(self, n: int) -> None:
         """Go to the start of epoch `n`. Naming the current epoch keeps a loaded state's position.
 
-        Epochs advance by themselves, so this is only for choosing one.
+        Epochs advance by themselves, so this is only for choosing one. An iterator that has not
+        been asked for a batch goes there too; one that has is ended.
 
         >>> loader = tfrio.Loader({"n": np.arange(10)}, 5, shuffle=True)
         >>> loader.set_epoch(7)
@@ -200,7 +224,8 @@ class Loader:
         """
         epoch = integer("the epoch", n, 0)
         if epoch != self._cursor[0]:
-            self._stop("set_epoch()")
+            if (run := self._live_run()) and run.has_begun:
+                self._stop("set_epoch()")
             self._cursor, self._resuming = (epoch, 0), False
 
     def state_dict(self) -> dict[str, Any]:

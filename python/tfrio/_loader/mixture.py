@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Int64s, splits_of
-from .._core import deal_draws
+from .._core import Permutation, deal_draws
 from .._datasets.concatenation import Concatenation, joinable
 from .._datasets.dataset import Dataset
-from .._keys import digest
+from .._keys import derive_key, digest
 from .._rows import by_label
 from .order import Order, Shuffle
 from .sources import Source, as_source
@@ -25,7 +25,7 @@ _TOTAL_SHARES = 2**30
 def mix(sources: Iterable[Any], weights: Iterable[float], *, length: int) -> Mixture:
     """A source for `Loader` whose epochs take `length` records from `sources`, by `weights`.
 
-    The position alone decides the source, so every batch is close to the weights. Each source
+    The position alone decides the source, so every step is close to the weights. Each source
     keeps its own order and place from one epoch to the next, and begins again, reshuffled, only
     when all its records have been drawn. The sources must have the same spec.
 
@@ -94,6 +94,17 @@ class _MixedOrder(Order):
     def __init__(self, length: int, orders: list[Order], shares: list[int], edges: Int64s) -> None:
         super().__init__(length)
         self._orders, self._shares, self._edges = orders, shares, edges
+
+    def places(self, epoch: int, bounds: Int64s, low: Int64s, high: Int64s) -> Int64s:
+        """Each step is dealt anew. Sources take turns, so a fixed part would meet only some."""
+        sizes = np.diff(bounds)
+        if (high - low == sizes).all():
+            return super().places(epoch, bounds, low, high)
+        hands = []
+        for start, size, first, stop in np.stack([bounds[:-1], sizes, low, high], 1).tolist():
+            deal = Permutation(size, derive_key("deal", epoch, start))
+            hands.append(start + np.sort(deal.take(np.arange(first, stop, dtype=np.int64))))
+        return np.concatenate(hands)
 
     def take(self, epoch: int, places: Int64s) -> Int64s:
         if (epoch + 1) * self._records >= 2**63:

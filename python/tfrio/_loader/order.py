@@ -14,7 +14,7 @@ from .._arrays import Int64s, splits_of
 from .._core import Permutation
 from .._datasets.placement import Runs
 from .._keys import derive_key
-from .._rows import by_label
+from .._rows import by_label, runs
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,20 @@ class Order:
         """The record at each place."""
         return places
 
-    def runs_of_steps(self, bounds: Int64s, low: Int64s, high: Int64s) -> tuple[Int64s, Int64s]:
-        """The starts and stops of the runs of places that make up part `low:high` of each step.
+    def places(self, epoch: int, bounds: Int64s, low: Int64s, high: Int64s) -> Int64s:
+        """The places that make up part `low:high` of each step, step after step.
 
         A group is a range of places. Positions go round the groups, and a step takes from each as
         many places as it has positions there, group after group.
         """
         if self._groups == 1:
-            return bounds[:-1] + low, bounds[:-1] + high
+            return runs(bounds[:-1] + low, high - low)
         reached = self._group_edges[:-1] + self._taken_from_groups(bounds[:, None])
         lengths = np.diff(reached, axis=0)
         before = np.cumsum(lengths, axis=1) - lengths
         starts = reached[:-1] + np.clip(low[:, None] - before, 0, lengths)
         stops = reached[:-1] + np.clip(high[:, None] - before, 0, lengths)
-        return starts.ravel(), stops.ravel()
+        return runs(starts.ravel(), (stops - starts).ravel())
 
     def _taken_from_groups(self, positions: Int64s) -> Int64s:
         rounds, rest = np.divmod(positions, self._groups)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Int64s
-from .._rows import runs
 from .order import Order
 
 # The order is computed for about this many records at a time, so that a batch costs one slice.
@@ -110,8 +109,7 @@ class Steps:
         for number, first in self._epochs(epoch, position):
             for bounds in self._chunks(first):
                 low, high = self._part(bounds)
-                starts, stops = order.runs_of_steps(bounds, low, high)
-                records = order.take(number, runs(starts, stops - starts))
+                records = order.take(number, order.places(number, bounds, low, high))
                 start = 0
                 for stop in np.cumsum(high - low).tolist():
                     yield records[start:stop]

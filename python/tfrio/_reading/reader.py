@@ -356,8 +356,11 @@ class Reader(Dataset, Generic[Item, Batch]):
 
     def _reads_like(self, other: Reader[Any, Any]) -> bool:
         """Whether this reader would make the same batches of the other's files."""
-        kinds = [(type(r), type(r).read.__module__, r._files.settings) for r in (self, other)]
-        return kinds[0] == kinds[1] and kinds[0][1] == __name__  # A subclass may read otherwise.
+        kinds = [(type(r), r._files.settings) for r in (self, other)]
+        return kinds[0] == kinds[1] and not self._runs_user_code()
+
+    def _runs_user_code(self) -> bool:
+        return type(self).read.__module__ != __name__  # A subclass may read otherwise.
 
     def _handy_batch_size(self) -> int:
         return batch_size_for(self._files)

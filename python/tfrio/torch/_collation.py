@@ -13,13 +13,17 @@ from .._arrays import Ragged, Sparse, splits_of, unchecked_sparse
 from .._rows import join, rebuild
 from ._records import LIST, RAGGED, Padded, Record, Records
 from ._tensors import RaggedTensor, to_torch
+from ._workers import as_parcel
 
 
-def collate(records: Sequence[Any]) -> Any:
+def collate(
+    records: Sequence[Any], *, ragged_keys: Sequence[str] = (), jagged: bool = False
+) -> Any:
     """A `collate_fn` for every kind of feature. It gives what `to_torch` makes of a reader's batch.
 
     Values that a transform made have no spec, so they are stacked if their shapes agree, and are
-    otherwise ragged, or a list if more than their first axis differs.
+    otherwise ragged, or a list if more than their first axis differs. `ragged_keys` are ragged
+    whatever their lengths. `jagged` is that of `to_torch`.
 
     >>> import torch
     >>> from tfrio.torch import TFRecordDataset, collate
@@ -29,8 +33,30 @@ def collate(records: Sequence[Any]) -> Any:
     (tensor([0, 1, 2]), tensor([0, 1, 2]))
     """
     if isinstance(records, Records) and (batch := records.untouched_batch()) is not None:
-        return to_torch(batch)
-    return _collate(list(records), None) if len(records) else {}
+        batch = to_torch(batch)
+    else:
+        batch = _collate(list(records), None) if len(records) else {}
+    return as_parcel(with_ragged(batch, ragged_keys, jagged))
+
+
+def with_ragged(batch: Any, keys: Sequence[str], jagged: bool) -> Any:
+    """A batch of tensors in which those keys are ragged, in the form asked for."""
+    if keys and batch:
+        keys = [keys] if isinstance(keys, str) else keys
+        if not isinstance(batch, Mapping) or not batch.keys() >= set(keys):
+            raise ValueError(f"ragged_keys {list(keys)} are not all keys of the batch")
+        batch = {**batch, **{key: _as_ragged(key, batch[key]) for key in keys}}
+    return to_torch(batch, jagged=True) if jagged else batch
+
+
+def _as_ragged(key: str, column: Any) -> RaggedTensor:
+    if isinstance(column, RaggedTensor):
+        return column
+    if isinstance(column, torch.Tensor) and column.ndim > 1:
+        return RaggedTensor(column.flatten(0, 1), torch.arange(len(column) + 1) * column.shape[1])
+    if isinstance(column, list) and all(isinstance(row, list) for row in column):
+        return _ragged_tensor(column)
+    raise ValueError(f"{key!r} cannot be ragged: its rows need a first axis, and no other may vary")
 
 
 def _collate(values: list[Any], layout: Any) -> Any:
@@ -117,7 +143,7 @@ def _collate_by_default(records: Any, *, collate_fn_map: Any = None) -> Any:
     if is_default and isinstance(records, Records):
         batch = records.untouched_batch()
         if batch is not None and all(isinstance(column, np.ndarray) for column in batch.values()):
-            return to_torch(batch)
+            return as_parcel(to_torch(batch))
     batch = {}
     for key in records[0]:
         values = [record[key] for record in records]
@@ -125,7 +151,7 @@ def _collate_by_default(records: Any, *, collate_fn_map: Any = None) -> Any:
             batch[key] = to_torch(np.array(values))
         else:
             batch[key] = stock.collate(values, collate_fn_map=collate_fn_map)
-    return batch
+    return as_parcel(batch)
 
 
 def _are_alike(values: list[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,11 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch.utils.data import ConcatDataset, Subset
 
+from .._datasets.concatenation import Concatenation
 from .._datasets.dataset import Dataset
-from .._datasets.part import as_indices
+from .._datasets.part import Listed, as_indices
 from .._datasets.placement import Placement
 from .._datasets.wrapping import as_dataset
+from .._keys import digest
 from .._reading.readers import ExampleReader
 from ._records import RAGGED, Record, Records, layouts_of, make_record
 
@@ -23,7 +27,8 @@ class TFRecordDataset(torch.utils.data.Dataset[Any]):
 
     `paths`, `features` and other keywords are those of `ExampleReader`; `paths` may also be such a
     reader, or any `tfrio.Dataset`. `transform` is called on each record. PyTorch's default collate
-    handles fixed shapes, and `tfrio.torch.collate` all.
+    handles fixed shapes, and `tfrio.torch.collate` all. A slice, or an array of numbers, gives a
+    dataset of those records.
 
     >>> import torch
     >>> from tfrio.torch import TFRecordDataset
@@ -59,8 +64,13 @@ class TFRecordDataset(torch.utils.data.Dataset[Any]):
     def __repr__(self) -> str:
         return f"TFRecordDataset({self._reader!r})"
 
-    def __getitem__(self, index: int) -> Any:
-        return self._transformed(self._record(self._reader[index]))
+    def __getitem__(self, index: Any) -> Any:
+        found = self._reader[index]
+        if not isinstance(found, Dataset):
+            return self._transformed(self._record(found))
+        part = copy.copy(self)
+        part._reader, part._length = found, len(found)
+        return part
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Any]:
         """The records of one batch, from one read."""
@@ -106,28 +116,58 @@ class Samples(Dataset):
     """A map-style dataset of PyTorch. Its batches are samples, yet to be collated."""
 
     def __init__(self, dataset: Any, as_lists: bool = False) -> None:
-        self._dataset, self._as_lists = dataset, as_lists
-        has_files = isinstance(dataset, TFRecordDataset) and len(dataset) == len(dataset._reader)
-        self._reader: Dataset | None = dataset._reader if has_files else None
+        self.dataset, self._as_lists = dataset, as_lists
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
 
     def read(self, indices: ArrayLike) -> Any:
         numbers = np.asarray(indices).tolist()
-        if read_many := getattr(self._dataset, "__getitems__", None):
+        if read_many := getattr(self.dataset, "__getitems__", None):
             records = read_many(numbers)
             return list(records) if self._as_lists else records
-        return [self._dataset[number] for number in numbers]
+        return [self.dataset[number] for number in numbers]
 
     def _gives_samples(self) -> bool:
         return True
 
     def _placement(self) -> Placement:
-        return Placement(lambda: None) if self._reader is None else self._reader._placement()
+        return _placement_of(self.dataset)
 
     def _spec_by_key(self) -> Mapping[Any, Any] | None:
-        return None if self._reader is None else self._reader._spec_by_key()
+        reader = plain_reader([self.dataset])
+        return None if reader is None else reader._spec_by_key()
 
 
-as_dataset.register(TFRecordDataset, functools.partial(Samples, as_lists=True))
+for _kind in TFRecordDataset, Subset, ConcatDataset:
+    as_dataset.register(_kind, functools.partial(Samples, as_lists=True))
+
+
+def _placement_of(dataset: Any) -> Placement:
+    """PyTorch's views have no files, because saved states of theirs rest on that order."""
+    if isinstance(dataset, TFRecordDataset) and len(dataset) == len(dataset._reader):
+        return dataset._reader._placement()
+    if isinstance(dataset, Subset):
+        parent = _placement_of(dataset.dataset)
+        return Placement(lambda: parent.fingerprint_of(Listed(as_indices(dataset.indices))))
+    if isinstance(dataset, ConcatDataset):
+        parts = [_placement_of(part) for part in dataset.datasets]
+        return Placement(lambda: digest(*(part.fingerprint() or "" for part in parts)))
+    return dataset._placement() if isinstance(dataset, Dataset) else Placement(lambda: None)
+
+
+def plain_reader(datasets: Sequence[Any]) -> Dataset | None:
+    """What reads these datasets, end to end, in batches. `None` if their records need Python."""
+    readers: list[Dataset] = []
+    for dataset in datasets:
+        reader = None
+        if isinstance(dataset, TFRecordDataset) and dataset._is_plain():
+            reader = dataset._reader
+        elif type(dataset) is ConcatDataset:
+            reader = plain_reader(dataset.datasets)
+        elif type(dataset) is Subset and (whole := plain_reader([dataset.dataset])) is not None:
+            reader = whole.take(as_indices(dataset.indices))
+        if reader is None or (readers and reader._spec_by_key() != readers[0]._spec_by_key()):
+            return None
+        readers.append(reader)
+    return readers[0] if len(readers) == 1 else Concatenation(readers)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 import torch
@@ -19,8 +20,8 @@ from .._loader.order import Shuffle
 from .._loader.sources import Source, as_source
 from .._loader.steps import Steps, integer
 from .._threads import Guarded
-from ._collation import collate
-from ._dataset import Samples, TFRecordDataset
+from ._collation import collate, with_ragged
+from ._dataset import Samples, plain_reader
 from ._tensors import to_torch
 from ._workers import Workers, unchanged
 
@@ -29,12 +30,13 @@ class DataLoader(Loader):
     """A `Loader` of tensors, with its order and its state, and with PyTorch's workers if wanted.
 
     `dataset` is a `TFRecordDataset`, any other map-style dataset, or a source of `Loader`. The
-    rank and world size default to those of the process group. `transform` and `random_transform`
-    get collated batches. Other keywords (`pin_memory`, `persistent_workers`, `prefetch_factor`,
+    rank and world size default to those that the process group has at each `len` and loop.
+    `transform` and `random_transform` get collated batches. `ragged_keys` and `jagged` are those of
+    `collate`. Other keywords (`pin_memory`, `persistent_workers`, `prefetch_factor`,
     `multiprocessing_context`, ...) are those of `torch.utils.data.DataLoader`.
 
-    With `num_workers=0` batches are read on threads. Workers help only if Python code runs for
-    each record.
+    `num_workers` starts processes only if code of yours would run in them. Otherwise it is the
+    number of native threads.
 
     >>> from tfrio.torch import DataLoader, TFRecordDataset
     >>> loader = DataLoader(TFRecordDataset("train.tfrecord", features), 64, shuffle=True)
@@ -61,16 +63,19 @@ class DataLoader(Loader):
         random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
         threads: int | None = None,
         prefetch: int | None = None,
+        on_break: Literal["restart", "continue"] = "restart",
+        ragged_keys: Sequence[str] = (),
+        jagged: bool = False,
         **torch_options: Any,
     ) -> None:
         self.dataset, self.batch_size = dataset, batch_size
         self.num_workers = integer("num_workers", num_workers, 0)
         _check(torch_options, num_workers)
-        if rank is None and world_size is None:
-            rank, world_size = _process_group()
-        source = _as_source(dataset, wants_records=collate_fn is not None)
+        self._follows_group = rank is None and world_size is None
+        if self._follows_group:
+            rank, world_size = _process_group() or (0, 1)
         super().__init__(
-            source,
+            _as_source(dataset),
             batch_size,
             shuffle=shuffle,
             seed=seed,
@@ -82,21 +87,48 @@ class DataLoader(Loader):
             world_size=world_size,
             transform=transform,
             random_transform=random_transform,
-            threads=threads,
+            threads=num_workers if num_workers and threads is None else threads,
             prefetch=prefetch,
+            on_break=on_break,
         )
-        gives_samples = source.dataset._gives_samples()
-        to_batch = collate_fn or (collate if gives_samples else to_torch)
-        self._fetch = _Fetch(source.dataset, to_batch, self._transforms)
-        self._finish = self._fetch.finish
-        # As in PyTorch, a dataset's own code need not be safe on threads, unless told otherwise.
-        if gives_samples and threads is None:
-            self._threads = self._finish_threads = 0
-        elif to_batch is to_torch and not self._transforms:
-            self._finish_threads = 0  # Wrapping arrays costs less than handing them over.
+        # Naming the default must not cost its quicker path.
+        is_default = collate_fn is collate and self._source.dataset._gives_samples()
+        self._collate_fn, self._forms = None if is_default else collate_fn, (ragged_keys, jagged)
+        self._threads_were_given = threads is not None
         self._options = torch_options
         self._workers: Workers | None = None
         self._seeds = torch.Generator()
+
+    @property
+    def sampler(self) -> Any:
+        """Where frameworks look for `set_epoch`. It gives no indices.
+
+        >>> from tfrio.torch import DataLoader
+        >>> loader = DataLoader(range(8), 4)
+        >>> loader.sampler.set_epoch(3)
+        >>> loader.state_dict()["epoch"]
+        3
+        """
+        return _Sampler(self)
+
+    batch_sampler = sampler
+
+    def __len__(self) -> int:
+        self._join_group()
+        return super().__len__()
+
+    def __iter__(self) -> Iterator[Any]:
+        self._join_group()
+        return super().__iter__()
+
+    def _join_group(self) -> None:
+        """Launchers make the process group after the loader, and often in another process."""
+        if not self._follows_group:
+            return
+        rank, world_size = _process_group() or _alone()
+        if (rank, world_size) != (self._steps.rank, self._steps.world_size):
+            self._steps = dataclasses.replace(self._steps, rank=rank, world_size=world_size)
+            self._check_groups()
 
     def _batches(self, epoch: int, position: int) -> Guarded[Any]:
         # PyTorch would draw the workers' seeds from the global generator at each `iter`, so a
@@ -105,23 +137,37 @@ class DataLoader(Loader):
             derive_key(self._settings.seed, "workers", epoch, position, self._steps.rank)
         )
         options = {**self._options, "generator": self._options.get("generator") or self._seeds}
-        if not self.num_workers:
-            batches = super()._batches(epoch, position)
-            return Guarded(_pinned(batches, options)) if options.get("pin_memory") else batches
-        if self._workers is None:
-            self._workers = Workers(self._fetch, {**options, "num_workers": self.num_workers})
-        tasks = functools.partial(
-            _tasks, self._steps, self._source, self._settings, epoch, position
-        )
-        return Guarded(self._workers.map(tasks))
+        fetch = _Fetch(self._dataset_to_read(), self._collate_fn, self._forms, self._transforms)
+        if self.num_workers and (fetch.runs_user_code() or options.get("worker_init_fn")):
+            options["num_workers"] = self.num_workers
+            self._workers = self._workers or Workers(fetch, self.dataset, options)
+            tasks = functools.partial(
+                _tasks, self._steps, self._source, self._settings, epoch, position
+            )
+            return Guarded(self._workers.map(tasks))
+        # As in PyTorch, a dataset's own code need not be safe on threads, unless told otherwise.
+        is_safe = self._threads_were_given or not fetch.dataset._gives_samples()
+        threads = self._threads if is_safe else 0
+        batches = self._read(fetch.dataset, threads, epoch, position)
+        threads = threads if fetch.is_slow() else 0
+        batches = self._finished(batches, fetch.finish, threads, epoch, position)
+        return Guarded(_pinned(batches, options)) if options.get("pin_memory") else batches
+
+    def _dataset_to_read(self) -> Dataset:
+        """Datasets whose records nobody looks at are read in whole batches, by their readers."""
+        given = self._source.datasets
+        samples = [one.dataset for one in given if isinstance(one, Samples)]
+        is_plain = len(samples) == len(given) and self._collate_fn is None
+        reader = plain_reader(samples) if is_plain else None
+        return self._source.dataset if reader is None else reader
 
     def close(self) -> None:
         """End a live iterator, and persistent workers too.
 
         >>> from tfrio.torch import DataLoader
-        >>> with DataLoader({"n": np.arange(4)}, 4, num_workers=1, persistent_workers=True) as one:
-        ...     list(one)
-        [{'n': tensor([0, 1, 2, 3])}]
+        >>> with DataLoader(range(4), 4, num_workers=1, persistent_workers=True) as loader:
+        ...     list(loader)
+        [tensor([0, 1, 2, 3])]
         """
         super().close()
         if self._workers is not None:
@@ -134,19 +180,42 @@ class DataLoader(Loader):
         self.__dict__.update(state, _seeds=torch.Generator())
 
 
+class _Sampler:
+    def __init__(self, loader: Loader) -> None:
+        self.set_epoch = loader.set_epoch
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "another loader cannot be made from the parts of a tfrio DataLoader, as "
+            "skip_first_batches tries to: resume with state_dict() and load_state_dict()"
+        )
+
+
+@dataclasses.dataclass
 class _Fetch:
     """From indices to a finished batch. Workers get a copy."""
 
-    def __init__(self, dataset: Dataset, to_batch: Any, transforms: Transforms) -> None:
-        self.dataset, self.to_batch, self.transforms = dataset, to_batch, transforms
+    dataset: Dataset
+    collate_fn: Callable[[Any], Any] | None
+    forms: tuple[Sequence[str], bool]
+    transforms: Transforms
+
+    def runs_user_code(self) -> bool:
+        return self.is_slow() or self.dataset._runs_user_code()
+
+    def is_slow(self) -> bool:
+        """Otherwise `finish` only wraps arrays, which costs less than handing them to a thread."""
+        return bool(self.collate_fn or self.transforms or self.dataset._gives_samples())
 
     def __call__(self, task: tuple[Int64s, tuple[int, int]]) -> Any:
         indices, start = task
         return self.finish(self.dataset.read(indices), start)
 
     def finish(self, records: Any, start: tuple[int, int]) -> Any:
-        batch = self.to_batch(records)
-        return to_torch(self.transforms(batch, start)) if self.transforms else batch
+        to_batch: Any = self.collate_fn or (collate if self.dataset._gives_samples() else to_torch)
+        ragged_keys, jagged = self.forms
+        batch = with_ragged(to_batch(records), ragged_keys, jagged)
+        return to_torch(self.transforms(batch, start), jagged=jagged) if self.transforms else batch
 
 
 def _tasks(steps: Steps, source: Source, settings: Shuffle, *cursor: int) -> Iterator[Any]:
@@ -162,9 +231,10 @@ class _Stream(torch.utils.data.IterableDataset[Any]):
 
 
 def _pinned(batches: Guarded[Any], options: dict[str, Any]) -> Generator[Any, None, None]:
+    pinning = {name: options[name] for name in options if name.startswith(("pin_", "generator"))}
     with closing(batches):
         yield from torch.utils.data.DataLoader(
-            _Stream(batches), None, collate_fn=unchanged, **options
+            _Stream(batches), None, collate_fn=unchanged, **pinning
         )
 
 
@@ -182,20 +252,22 @@ def _check(options: dict[str, Any], num_workers: int) -> None:
     torch.utils.data.DataLoader(torch.utils.data.Dataset(), num_workers=num_workers, **options)
 
 
-def _process_group() -> tuple[int | None, int | None]:
+def _process_group() -> tuple[int, int] | None:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return None
+
+
+def _alone() -> tuple[int, int]:
     if os.environ.get("WORLD_SIZE", "1") not in ("", "0", "1"):
         raise ValueError(
             f"WORLD_SIZE is {os.environ['WORLD_SIZE']}, but there is no process group: call "
             "torch.distributed.init_process_group() first, or pass rank and world_size"
         )
-    return None, None
+    return 0, 1
 
 
-def _as_source(dataset: Any, wants_records: bool) -> Source:
-    if isinstance(dataset, TFRecordDataset) and dataset._is_plain() and not wants_records:
-        return Source(dataset._reader)
+def _as_source(dataset: Any) -> Source:
     is_torch = isinstance(dataset, torch.utils.data.Dataset)
     if isinstance(dataset, Mapping) or (hasattr(dataset, "read") and not is_torch):
         return as_source(dataset).with_copies()

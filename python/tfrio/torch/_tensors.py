@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -35,17 +36,24 @@ class RaggedTensor(NamedTuple):
         return RaggedTensor(self.values.to(*args, **kwargs), splits)
 
 
-def to_torch(batch: Any) -> Any:
+def to_torch(batch: Any, *, jagged: bool = False) -> Any:
     """The same dicts, lists and tuples, with tensors that share the memory of their arrays.
 
     A `Sparse` becomes a COO tensor, and a `Ragged` a named tuple `(values, row_splits)` with
     `.offsets` and `.to()`. Strings and bytes become lists. A read-only array, such as a view of a
     mapped file, is copied.
 
+    Code that walks a batch takes that named tuple for a pair. With `jagged`, ragged numbers are one
+    of PyTorch's jagged nested tensors instead, and other ragged values a list of their rows.
+
     >>> from tfrio.torch import to_torch
     >>> to_torch(tfrio.ExampleReader("train.tfrecord", features).read([4, 2]))["label"]
     tensor([4, 2])
+    >>> to_torch(tfrio.Ragged(np.arange(3), [0, 1, 3]), jagged=True).unbind()
+    (tensor([0]), tensor([1, 2]))
     """
+    if jagged:
+        return _with_jagged(to_torch(batch))
     if isinstance(batch, np.ndarray):
         return _tensor(batch)
     if isinstance(batch, Mapping):
@@ -63,6 +71,24 @@ def to_torch(batch: Any) -> Any:
     if isinstance(batch, np.generic):
         return _tensor(np.array(batch))
     return bytes(batch) if isinstance(batch, memoryview) else batch
+
+
+def _with_jagged(batch: Any) -> Any:
+    if isinstance(batch, RaggedTensor):
+        return _jagged(*batch)
+    if isinstance(batch, dict):
+        return {key: _with_jagged(value) for key, value in batch.items()}
+    if isinstance(batch, tuple):
+        return rebuild(batch, [_with_jagged(value) for value in batch])
+    return [_with_jagged(value) for value in batch] if isinstance(batch, list) else batch
+
+
+def _jagged(values: Any, row_splits: torch.Tensor) -> Any:
+    if isinstance(values, torch.Tensor):
+        return torch.nested.nested_tensor_from_jagged(values, row_splits)
+    if isinstance(values, RaggedTensor):
+        values = list(_jagged(*values))
+    return [values[start:stop] for start, stop in itertools.pairwise(row_splits.tolist())]
 
 
 def coo_tensor(indices: Any, values: Any, shape: Any, coalesced: bool | None = None) -> Any:

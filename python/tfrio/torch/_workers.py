@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
@@ -43,19 +44,37 @@ def _for_sending(batch: Any) -> Any:
                 return _Rebuilt(torch.from_numpy, batch.numpy())
             except (TypeError, RuntimeError):  # NumPy cannot hold it.
                 return batch
-    if type(batch) is dict:
+    if type(batch) in (dict, _Parcel):
         return {key: _for_sending(value) for key, value in batch.items()}
     if type(batch) in (tuple, RaggedTensor):
         return rebuild(batch, [_for_sending(value) for value in batch])
     return [_for_sending(value) for value in batch] if type(batch) is list else batch
 
 
+class _Parcel(dict[Any, Any]):
+    """A batch in a worker of any loader. It is packed as it leaves, and arrives as a plain dict."""
+
+
+ForkingPickler.register(_Parcel, lambda batch: (unchanged, (_for_sending(batch),)))
+
+
+def as_parcel(batch: Any) -> Any:
+    in_worker = torch.utils.data.get_worker_info() is not None
+    return _Parcel(batch) if in_worker and type(batch) is dict else batch
+
+
 class _Fetcher(torch.utils.data.Dataset[Any]):
-    def __init__(self, fetch: Callable[[Any], Any]) -> None:
-        self._fetch = fetch
+    def __init__(self, fetch: Callable[[Any], Any], dataset: Any, init: Any) -> None:
+        self._fetch, self._dataset, self._init = fetch, dataset, init
 
     def __getitem__(self, task: Any) -> Any:
         return self._fetch(task)
+
+    def start(self, worker: int) -> None:
+        """Users' code looks for its own dataset in the worker's info, which is frozen."""
+        object.__setattr__(torch.utils.data.get_worker_info(), "dataset", self._dataset)
+        if self._init is not None:
+            self._init(worker)
 
 
 class _Tasks:
@@ -70,10 +89,12 @@ class _Tasks:
 class Workers:
     """`map(fetch, tasks)`, in order, on a stock `DataLoader` made with `options`."""
 
-    def __init__(self, fetch: Callable[[Any], Any], options: dict[str, Any]) -> None:
+    def __init__(self, fetch: Callable[[Any], Any], dataset: Any, options: dict[str, Any]) -> None:
+        fetcher = _Fetcher(fetch, dataset, options.get("worker_init_fn"))
+        options = {**options, "worker_init_fn": fetcher.start}
         self._tasks = _Tasks()
         self._loader = torch.utils.data.DataLoader(
-            _Fetcher(fetch), None, sampler=self._tasks, collate_fn=_for_sending, **options
+            fetcher, None, sampler=self._tasks, collate_fn=_for_sending, **options
         )
 
     def map(self, make_tasks: Callable[[], Iterator[Any]]) -> Generator[Any, None, None]:

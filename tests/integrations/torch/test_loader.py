@@ -80,7 +80,7 @@ def test_every_kind_of_feature_crosses_from_workers(tmp_path, context):
     expected = tfrio.Loader(tfrio.ExampleReader(path, PADDED), 8, shuffle=True)
     options = {"num_workers": 1, "multiprocessing_context": context, "persistent_workers": True}
     dataset = TFRecordDataset(path, PADDED, transform=dict if context == "spawn" else None)
-    with DataLoader(dataset, 8, shuffle=True, **options) as loader:
+    with DataLoader(dataset, 8, shuffle=True, transform=dict, **options) as loader:
         for _ in range(2):
             assert plain(list(loader)) == plain(to_torch(list(expected)))
 
@@ -100,7 +100,8 @@ def test_a_damaged_record_in_a_worker_reaches_the_caller_with_its_place(tmp_path
     (path,) = write_ids(tmp_path, 40)
     _, offset = tfrio.RecordReader(path).locate(21)
     path.write_bytes(frames.flip_bit(path.read_bytes(), offset + 15))
-    seen, batches = [], iter(make_loader(TFRecordDataset(path, FEATURES), 4, num_workers=1))
+    dataset = TFRecordDataset(path, FEATURES, transform=dict)
+    seen, batches = [], iter(make_loader(dataset, 4, num_workers=1))
     with pytest.raises(tfrio.CorruptRecordError) as caught:
         for batch in batches:
             seen += batch["id"].tolist()
@@ -111,7 +112,7 @@ def test_a_damaged_record_in_a_worker_reaches_the_caller_with_its_place(tmp_path
 
 def test_workers_end_at_break_at_an_error_and_at_close(paths, no_children_left):
     dataset = TFRecordDataset(paths, FEATURES)
-    for _ in DataLoader(dataset, 2, num_workers=2, repeat=True):
+    for _ in DataLoader(dataset, 2, num_workers=2, repeat=True, transform=dict):
         break
     assert no_children_left()
     failing = DataLoader(dataset, 2, transform=lambda b: b["nope"], **WORKERS["persistent"])
@@ -199,5 +200,7 @@ def test_bad_arguments_are_refused_at_once(options, message):
 
 def test_a_launcher_without_a_process_group_is_refused(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(ValueError, match="init_process_group"):
-        DataLoader([1, 2, 3], 1)
+    loader = DataLoader([1, 2, 3], 1)
+    for use in (len, iter):
+        with pytest.raises(ValueError, match="init_process_group"):
+            use(loader)
