@@ -26,7 +26,8 @@ class Waiting {
     sums_.resize(span_);
     for (size_t node = 1; node < span_; ++node) {
       if (node <= groups_.size()) sums_[node] += groups_[node - 1].left;
-      if (const size_t parent = node + lowest_bit(node); parent < span_) sums_[parent] += sums_[node];
+      if (const size_t parent = node + lowest_bit(node); parent < span_)
+        sums_[parent] += sums_[node];
     }
   }
 

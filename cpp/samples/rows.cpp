@@ -16,7 +16,8 @@ std::vector<Segment> segments_of(const PackingRules& rules, const Placed* first,
     const auto ends_before = [low](const Placed& one) { return one.place + one.size <= low; };
     for (auto one = std::partition_point(first, last, ends_before);
          one != last && one->place < high; ++one) {
-      const int64_t start = std::max(one->place, low), stop = std::min(one->place + one->size, high);
+      const int64_t start = std::max(one->place, low),
+                    stop = std::min(one->place + one->size, high);
       const bool has_end = rules.has_end && stop == one->place + one->size;
       segments.push_back({i * rules.length + (start - low), one->document,
                           static_cast<uint32_t>(start - one->place),

@@ -43,7 +43,9 @@ def kinds(tmp_path_factory):
 
 @contextlib.contextmanager
 def process_group(rank, world_size):
-    torch.distributed.init_process_group("fake", store=FakeStore(), rank=rank, world_size=world_size)
+    torch.distributed.init_process_group(
+        "fake", store=FakeStore(), rank=rank, world_size=world_size
+    )
     try:
         yield
     finally:
@@ -147,7 +149,9 @@ def test_a_slice_of_a_dataset_is_a_dataset(reader):
     part = dataset[2:][:10:3]
     assert (type(part), len(part), len(dataset)) == (TFRecordDataset, 4, 24)
     assert plain(part[-1]) == plain(dataset[11])
-    assert ids(StockLoader(part, 4)) == ids(DataLoader(dataset[[2, 5, 8, 11]], 4)) == [[2, 5, 8, 11]]
+    assert (
+        ids(StockLoader(part, 4)) == ids(DataLoader(dataset[[2, 5, 8, 11]], 4)) == [[2, 5, 8, 11]]
+    )
 
 
 @pytest.mark.parametrize("transform", [None, dict])
