@@ -195,7 +195,7 @@ def repair(src: str, dst: str, no_salvage: bool, overwrite: bool, as_json: bool)
     with progress("Repairing", "records") as advance, discarding(RecordWriter(dst)) as writer:
         scan = Scan([source], advance, on_error="skip" if no_salvage else "salvage")
         for job in scan.jobs():
-            writer._write_frames([job.frames()])
+            writer._write_frames(job.frames())
         records, losses = scan.records, scan.losses
         if losses and not records:
             message = f"there is no sound record to save: {losses[0].cause}"

@@ -49,6 +49,10 @@ class _Writer:
             raise RuntimeError("this writer belongs to the parent process; make one after the fork")
         return self._lock
 
+    def _write_frames(self, frames: memoryview) -> None:
+        with self._locked():
+            self._output.write(frames)
+
     def flush(self) -> None:
         """Hand all records to the operating system. Only `close()` publishes atomic files."""
         with self._locked():
@@ -142,9 +146,7 @@ class RecordWriter(_Writer):
         """Add many records: all of them, or, after a refusal or an interruption, none."""
         if isinstance(records, bytes | bytearray | memoryview | str):
             raise TypeError("write_batch takes a list of records; write takes one")
-        frames = _core.frame_all(records)
-        with self._locked():
-            self._output.write(frames)
+        self._write_frames(_core.frame_all(records))
 
 
 class ExampleWriter(_Writer):

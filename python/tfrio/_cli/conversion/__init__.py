@@ -35,7 +35,8 @@ class Result(NamedTuple):
 
 def run(request: Request) -> Result:
     target = request.to_format or formats.of_output(request.dst)
-    check_destination(request)
+    is_sharded = bool(request.shards or request.max_shard_bytes)
+    check_destination(request.dst, is_sharded, request.overwrite, request.compression)
     sources = repeatable_sources(request.src)
     origin = request.from_format or formats.of_input(sources)
     _check_flags(request, origin, target)
@@ -97,7 +98,7 @@ def _copy(request: Request, sources: list[Source]) -> tuple[int, list[str]]:
         else:
             scan = Scan(sources, request.advance)
             for job in scan.jobs():
-                writer._write_frames([job.frames()])
+                writer._write_frames(job.frames())
             records = scan.records
     return records, writer.paths
 

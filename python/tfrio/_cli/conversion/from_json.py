@@ -53,7 +53,7 @@ class JsonLines:
                 raise refusal or fault(path, number, str(error)) from None
             try:
                 if isinstance(row, bytes):
-                    writer._write_frames([_core.frame_all([row])])
+                    writer._write_frames(_core.frame_all([row]))
                 elif not self._has_widened and refusal is None:
                     writer.write(*row)
             except (ValueError, TypeError) as error:
@@ -136,7 +136,7 @@ class JsonLines:
             kind = self._guesses[key] = self._kinds.get((key, True), str)
             is_bytes = kind is str or (kind is float and self._request.float64)
             like = np.array([], object if is_bytes else kind)
-        empty = as_values(like)[:0] if np.ndim(like) else np.array([], object)
+        empty = as_values(like)[:0] if isinstance(like, list | np.ndarray) else np.array([], object)
         return [empty if step is None else step for step in values]
 
     def _values(self, key: str, value: Any, in_lists: bool) -> Any:

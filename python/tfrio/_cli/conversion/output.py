@@ -42,14 +42,15 @@ def matches(pattern: str) -> list[Source]:
         return []
 
 
-def check_destination(request: Request) -> None:
-    path, is_sharded = request.dst, bool(request.shards or request.max_shard_bytes)
+def check_destination(
+    path: str, is_sharded: bool, overwrite: bool, compression: str | None = None
+) -> None:
     if path.endswith("/") or (not is_url(path) and os.path.isdir(local_name(path))):
         raise IsADirectoryError(errno.EISDIR, "this is a folder; name a file in it", public(path))
     if path == "-" or (not is_url(path) and is_stream(path)):
         raise ValueError("DST must be a file, as a failure must leave nothing; tfrio cat prints")
-    if not request.overwrite:
-        refuse_existing(path, is_sharded, request.compression or "auto")
+    if not overwrite:
+        refuse_existing(path, is_sharded, compression or "auto")
 
 
 @contextlib.contextmanager
