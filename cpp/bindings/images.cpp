@@ -118,6 +118,18 @@ class Images {
     image::resize(source, item.view, has_alpha, item.target);
   }
 
+  // In place of `fill`.
+  void refuse(size_t number, const std::string& why) {
+    items_.at(number).fault = Fault(Cause::parse, why).at(Fault::kUnknown, number);
+  }
+
+  void copy_repeats() {
+    size_t bytes = 0;
+    for (const image::Item& item : items_) bytes += item.original ? item.target.bytes() : 0;
+    const ReleaseGilFor work(bytes);
+    image::copy_repeats(items_);
+  }
+
  private:
   static constexpr std::pair<size_t, size_t> kPixel{1, 1};
 
@@ -145,6 +157,7 @@ class Images {
 
   void aim(size_t number, uint8_t* data, const Layout& layout) {
     items_[number].target = {data, layout.height, layout.width, layout.channels};
+    items_[number].sample_bytes = layout.sample_bytes;
   }
 
   py::object make_stack(const Layout& each) {
@@ -190,7 +203,9 @@ void register_images(py::module_& module) {
       .def("view", &Images::view)
       .def("allocate", &Images::allocate)
       .def("decode", &Images::decode)
-      .def("fill", &Images::fill);
+      .def("fill", &Images::fill)
+      .def("refuse", &Images::refuse)
+      .def("copy_repeats", &Images::copy_repeats);
 }
 
 }  // namespace tfrio::bindings

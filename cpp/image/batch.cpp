@@ -1,5 +1,6 @@
 #include "image/batch.h"
 
+#include <map>
 #include <memory>
 
 #include "image/jpeg.h"
@@ -15,6 +16,20 @@ void attempt(std::vector<Item>& items, size_t number, Step step) try {
   if (!items[number].fault) step(items[number]);
 } catch (Fault& fault) {
   items[number].fault = std::move(fault.at(Fault::kUnknown, number));
+}
+
+void find_repeats(std::vector<Item>& items) {
+  const auto key = [](const Item& item) {
+    const auto& [crop, flip, nearest] = item.view;
+    return std::tuple(item.encoded.data, item.encoded.size, crop.top, crop.left, crop.height,
+                      crop.width, flip, nearest);
+  };
+  std::map<decltype(key({})), size_t> first;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i].fault) continue;
+    const auto [place, is_new] = first.try_emplace(key(items[i]), i);
+    if (!is_new) items[i].original = place->second;
+  }
 }
 
 }  // namespace
@@ -44,7 +59,9 @@ std::vector<size_t> decode(std::vector<Item>& items, bool gray_or_rgb, Team& tea
                            std::function<void()> poll) {
   std::vector<size_t> ours, others;
   size_t pixels = 0;
+  find_repeats(items);
   for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i].original) continue;
     attempt(items, i, [&](Item& item) {
       const Header& header = *item.header;
       if (header.format == Format::jpeg) require_jpeg_end(item.encoded);
@@ -65,6 +82,17 @@ std::vector<size_t> decode(std::vector<Item>& items, bool gray_or_rgb, Team& tea
   const size_t worth_a_helper = 1 + kPixelsWorthAHelper * ours.size() / pixels;
   share({ours.size(), worth_a_helper, make, std::move(poll)}, team, threads);
   return others;
+}
+
+void copy_repeats(std::vector<Item>& items) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!items[i].original) continue;
+    attempt(items, i, [&](Item& item) {
+      const Item& original = items[*item.original];
+      if (original.fault) throw *original.fault;
+      copy_bytes(item.target.data, original.target.data, item.target.bytes() * item.sample_bytes);
+    });
+  }
 }
 
 }  // namespace tfrio::image

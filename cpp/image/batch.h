@@ -17,6 +17,9 @@ struct Item {
   std::optional<Header> header;
   View view{};
   Target target{};
+  size_t sample_bytes = 1;  // of the target
+  // An earlier item with the same view of the same memory, as in overlapping windows of frames.
+  std::optional<size_t> original;
   // Its `record` is the item's number.
   std::optional<Fault> fault;
 };
@@ -26,8 +29,11 @@ void read_headers(std::vector<Item>& items);
 void refuse_larger(std::vector<Item>& items, double most_pixels);
 
 // Decodes the JPEG files that the core can, if targets of 1 or 3 channels are `gray_or_rgb`.
-// Returns the others, less those that are seen to be cut. See `share` for the last three arguments.
+// Returns the others, less those that are seen to be cut. It passes over the items that repeat
+// another. See `share` for the last three arguments.
 std::vector<size_t> decode(std::vector<Item>& items, bool gray_or_rgb, Team& team, size_t threads,
                            std::function<void()> poll);
+// Once the originals are done, gives their repeats the same pixels, or the same fault.
+void copy_repeats(std::vector<Item>& items);
 
 }  // namespace tfrio::image

@@ -62,6 +62,13 @@ def test_a_bad_image_can_be_left_black(bad):
     same(listed[2], by_pillow(GOOD))
 
 
+@pytest.mark.parametrize("bad", BAD.values(), ids=BAD)
+def test_each_repeat_of_a_bad_image_is_bad(bad):
+    assert images.readable([bad, GOOD, bad, GOOD]).tolist() == [False, True, False, True]
+    with pytest.warns(UserWarning, match="2 of 3 images are left black.* row 1"):
+        assert not images.decode([GOOD, bad, bad], (8, 8), errors="zero")[1:].any()
+
+
 def test_a_row_of_an_object_array_is_named_in_full():
     frames = np.array([[GOOD] * 3, [GOOD, GOOD, b"text"]], object)
     with pytest.raises(tfrio.ParseError, match=r"row \[1, 2\]") as caught:

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import tfrio
+import tfrio.arrow
 from support import frames
 from support.arrays import same
 from support.pictures import by_pillow, chunk, claiming, deep_png, encoded, photo, picture
@@ -110,6 +111,11 @@ def test_a_16_bit_png_keeps_its_low_byte(channels):
     same(read([deep_png(flat)], ImageFeature(resize=(3, 2)))[0], flat[:3, :2])
 
 
+def test_a_repeat_of_a_16_bit_png_is_copied_whole():
+    pixels = RNG.integers(2**16, size=(4, 6, 3), dtype=np.uint16)
+    same(ImageFeature(pixels.shape)._decode([deep_png(pixels)] * 2), np.stack([pixels] * 2))
+
+
 def test_8_and_16_bits_do_not_stack():
     values = [photo(4, 6, "PNG"), deep_png(np.zeros((4, 6, 3)))]
     with pytest.raises(tfrio.ParseError, match=r"uint16 follows one of uint8.*record 1"):
@@ -179,5 +185,5 @@ def test_a_batch_of_small_files_that_declare_large_images_is_refused():
 @pytest.mark.parametrize("shape", [None, [48, 64, 3]])
 def test_arrow_gets_the_resized_shape(shape, tmp_path):
     path = frames.write(tmp_path / "data", [tfrio.serialize_example({"i": photo()})] * 2)
-    table = tfrio.arrow.read_table(path, {"i": ImageFeature(shape, "RGB", (4, 5))})
+    table = tfrio.arrow.read(path, {"i": ImageFeature(shape, "RGB", (4, 5))}).read_all()
     same(np.array(table["i"].to_pylist(), np.uint8), images.decode([photo()] * 2, (4, 5)))

@@ -14,6 +14,7 @@ import tfrio
 from support.arrays import same
 from support.pictures import by_pillow, encoded, photo, picture
 from tfrio import _core, images
+from tfrio.images import _pillow
 
 # Earlier versions take the two passes of a resize in another order, and so round differently.
 HAS_OUR_ORDER = int(PIL.__version__.split(".")[0]) >= 13
@@ -142,6 +143,22 @@ def test_crops_and_flips_broadcast_over_an_object_array():
         check(nested[row][step], frames[row, step], {**options, "size": None})
     assert images.sizes(frames).shape == (2, 3, 2)
     assert images.readable(frames).tolist() == [[True] * 3] * 2
+
+
+@pytest.mark.parametrize("size", [None, (8, 6)])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_repeated_row_is_decoded_once(kind, size, monkeypatch):
+    a, b = photo(30, 40, kind), photo(31, 40, kind)
+    crop, other = [1, 2, 20, 30], [1, 3, 20, 30]
+    rows = [(a, crop, 0), (b, crop, 0), (a, crop, 1), (a, other, 0), (a, crop, 0), (a, crop, 1)]
+    expected = [images.decode(data, size, crop=box, flip=flip) for data, box, flip in rows]
+    read, reads = _pillow.read, []
+    monkeypatch.setattr(_pillow, "read", lambda *given: reads.append(1) or read(*given))
+    values, crops, flips = zip(*rows, strict=True)
+    found = images.decode(values, size, crop=crops, flip=flips)
+    same(np.stack(found), np.stack(expected))
+    assert not np.shares_memory(found[0], found[4])
+    assert len(reads) == (4 if kind == "PNG" or tfrio.build_info()["jpeg"] == "Pillow" else 0)
 
 
 def test_no_images():

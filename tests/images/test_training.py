@@ -101,12 +101,13 @@ def test_pytorch_workers_divide_the_cores():
 def test_ctrl_c_ends_a_long_call(tmp_path):
     (tmp_path / "photo").write_bytes(photo(1000, 1000))
     program = """
-    batch = [open(sys.argv[1], "rb").read()] * 200_000  # An hour's work.
+    batch = [open(sys.argv[1], "rb").read()] * 200_000
+    crops = [[n % 500, n // 500, 500, 500] for n in range(len(batch))]  # Many minutes' work.
     tfrio.images.decode(batch[:1])
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.5)
     try:
-        tfrio.images.decode(batch, (1, 1))
+        tfrio.images.decode(batch, (1, 1), crop=crops)
     except KeyboardInterrupt:
         sys.exit()
     sys.exit(1)

@@ -41,7 +41,6 @@ class Decoder:
 
     def __init__(self, values: Sequence[Any]) -> None:
         self._values, self._core = values, _core.Images(values)
-        self._pillow_faults: list[BadRow] = []
 
     def layouts(self, size: tuple[int, int] | None = None, mode: str | None = None) -> Int64s:
         """Each one's height, width, channels and bytes a sample; zeros if it has no header."""
@@ -53,8 +52,7 @@ class Decoder:
 
     def faults(self) -> list[BadRow]:
         """Those found so far, by row."""
-        found = [*map(self._bad_row, self._core.faults()), *self._pillow_faults]
-        return sorted(found, key=lambda bad: bad.row)
+        return list(map(self._bad_row, self._core.faults()))
 
     def decode(
         self,
@@ -83,7 +81,7 @@ class Decoder:
             try:
                 whole = _pillow.read(self._values[row], stored[row].tolist(), mode)
             except _pillow.DAMAGE as error:
-                self._pillow_faults.append(self._undecodable(row, error))
+                self._core.refuse(row, str(error))
                 return
             if whole.itemsize == 1:
                 self._core.fill(row, whole, whole.shape[2] in (2, 4) and mode != "CMYK")
@@ -96,12 +94,12 @@ class Decoder:
             if len(left) < 2 or stored[left, :2].prod(axis=1).mean() < _PIXELS_WORTH_THREADS:
                 most = 1
             _threads.share(with_pillow, left, team, most)
+        self._core.copy_repeats()
         return pixels
 
     def _bad_row(self, fault: _core.Fault) -> BadRow:
-        row, is_limit = fault.record or 0, fault.cause == "limit"
-        return BadRow(str(fault), row, LimitError) if is_limit else self._undecodable(row, fault)
-
-    def _undecodable(self, row: int, cause: Exception) -> BadRow:
+        row = fault.record or 0
+        if fault.cause == "limit":
+            return BadRow(str(fault), row, LimitError)
         data = bytes(self._values[row])
-        return BadRow(f"the {len(data)} bytes, starting {data[:8]!r}, do not decode: {cause}", row)
+        return BadRow(f"the {len(data)} bytes, starting {data[:8]!r}, do not decode: {fault}", row)
