@@ -54,7 +54,8 @@ def test_a_resume_at_any_step_equals_the_unbroken_run(case, before, after):
         resumed = all_ranks(source, 12 // after, after, **options)
         for loader in resumed:
             loader.load_state_dict(through_json(state))
-        assert until_epoch(resumed, 3) == unbroken[step:]
+        in_step = sorted if case == "mix" and before != after else list  # A mix deals to its ranks.
+        assert [*map(in_step, until_epoch(resumed, 3))] == [*map(in_step, unbroken[step:])]
 
 
 @pytest.mark.filterwarnings("ignore:a step of", "ignore:the state has")

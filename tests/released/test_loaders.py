@@ -45,3 +45,15 @@ def test_the_ranks_of_a_mix_share_the_steps_that_they_had(name):
     assert [step[6:] for step in steps] == DEALT[name]["before"] + DEALT[name]["after"]
     for step, *parts in zip(steps, *(resumed(3, rank=rank) for rank in range(3)), strict=True):
         assert sorted(record for part in parts for record in part) == sorted(step)
+
+
+@pytest.mark.filterwarnings("ignore:shuffle_files has no effect")
+def test_a_state_over_a_subset_resumes():
+    """The release knew a subset by its length alone, and saw no files in it."""
+    from torch.utils.data import Subset
+
+    state = {"version": 1, "seed": 0, "shuffle": True, "shuffle_files": 1, "groups": 1}
+    state |= {"records": 20, "layout": "f812bec2c155506a", "content": None}
+    loader = tfrio.torch.DataLoader(Subset(cases.dataset(), range(23, 3, -1)), 4, shuffle_files=1)
+    loader.load_state_dict(state | {"epoch": 0, "position": 8})
+    assert cases.ids(loader, 3) == [[13, 15, 4, 8], [17, 22, 5, 9], [19, 7, 14, 6]]

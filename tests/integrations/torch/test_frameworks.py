@@ -31,8 +31,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
 @pytest.fixture(scope="module")
-def reader(tmp_path_factory):
-    return tfrio.ExampleReader(write_ids(tmp_path_factory.mktemp("ids"), 13, 11), FEATURES)
+def paths(tmp_path_factory):
+    return write_ids(tmp_path_factory.mktemp("ids"), 13, 11)
+
+
+@pytest.fixture(scope="module")
+def reader(paths):
+    return tfrio.ExampleReader(paths, FEATURES)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +90,7 @@ def test_len_then_iter_then_set_epoch_gives_that_epoch(reader, workers):
         list(StockLoader(loader.dataset, batch_sampler=loader.batch_sampler))
 
 
-def test_workers_start_only_for_code_of_the_user(reader):
+def test_workers_start_only_for_code_of_the_user(reader, paths):
     class Doubled(tfrio.ExampleReader):
         def read(self, indices):
             return double_x(super().read(indices))
@@ -105,7 +110,7 @@ def test_workers_start_only_for_code_of_the_user(reader):
     assert not any(map(starts_workers, [*native, mixed(part, dataset)]))
     assert not starts_workers(dataset, collate_fn=collate, jagged=True, ragged_keys=["x"])
     changed = Subset(TFRecordDataset(reader, transform=dict), range(5))
-    own = [Numbers(8), Doubled(reader.paths, FEATURES), changed, mixed(reader, reader.map(dict))]
+    own = [Numbers(8), Doubled(paths, FEATURES), changed, mixed(reader, reader.map(dict))]
     assert all(map(starts_workers, own))
     assert all(starts_workers(dataset, **{key: len}) for key in ("transform", "collate_fn"))
     assert starts_workers(dataset, worker_init_fn=abs)
@@ -135,13 +140,6 @@ def test_a_state_from_another_split_is_refused(reader, transform):
         same.load_state_dict(saved.state_dict())
         with pytest.raises(ValueError, match="its records are not the same"):
             other.load_state_dict(saved.state_dict())
-
-
-@pytest.mark.filterwarnings("ignore:shuffle_files has no effect")
-def test_a_released_state_over_a_subset_resumes(reader):
-    loader = DataLoader(Subset(TFRecordDataset(reader), range(23, 3, -1)), 4, shuffle_files=1)
-    loader.load_state_dict(RELEASED_STATE)
-    assert ids(loader) == RELEASED_REST
 
 
 def test_a_slice_of_a_dataset_is_a_dataset(reader):
@@ -202,9 +200,10 @@ def test_jagged_batches_hold_no_tuple(kinds, options):
 
 
 @pytest.mark.parametrize("finish", [default_collate, collate])
-def test_a_batch_crosses_from_pytorchs_workers_as_a_plain_dict(kinds, finish):
+def test_a_batch_crosses_from_pytorchs_workers_as_a_plain_dict(tmp_path, finish):
+    path = write_every_kind(tmp_path / "data", range(12))
     features = EVERY_KIND if finish is collate else FEATURES
-    dataset = TFRecordDataset(kinds.paths, features)
+    dataset = TFRecordDataset(path, features)
 
     def changing(records):
         batch = finish(records)
@@ -213,7 +212,7 @@ def test_a_batch_crosses_from_pytorchs_workers_as_a_plain_dict(kinds, finish):
         return batch
 
     (batch,) = StockLoader(dataset, 12, num_workers=1, collate_fn=changing)
-    expected = to_torch(tfrio.ExampleReader(kinds.paths, features).read(range(12)))
+    expected = to_torch(tfrio.ExampleReader(path, features).read(range(12)))
     assert type(batch) is dict
     assert not batch["id"].is_shared()  # That would have cost a file for each key.
     assert torch.equal(batch.pop("large"), torch.arange(100_000))
