@@ -12,7 +12,7 @@ import click
 
 from .. import _wording
 from .._errors import TFRecordError
-from . import convert, files, find, info, records, reports
+from . import convert, files, find, info, records, reports, show
 from .output import BAD_DATA, BAD_USAGE, explain, say, stopping
 
 
@@ -75,6 +75,7 @@ def tfrio() -> None:
 
 for _command in (
     info.info,
+    show.show,
     records.head,
     records.get,
     records.cat,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -28,6 +29,25 @@ def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
         if "=" not in value:
             raise click.BadParameter(f"expected {param.metavar}, got {value!r}")
     return dict(value.split("=", 1) for value in values)
+
+
+def numbers(first: int, most: int) -> Callable[..., list[int]]:
+    """Reads `1-3,9` as up to `most` numbers, of which none is below `first`."""
+
+    def read(ctx: click.Context, param: click.Parameter, value: str | None) -> list[int]:
+        listed: list[int] = []
+        for part in value.split(",") if value else ():
+            found = re.fullmatch(r" *(\d{1,18})(?:-(\d{1,18}))? *", part)
+            span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+            if not span or span[0] < first:
+                expected = f"numbers from {first}, such as {param.metavar}"
+                raise click.BadParameter(f"expected {expected}; got {value!r}")
+            if len(listed) + len(span) > most:
+                raise click.BadParameter(f"it takes at most {most:,} numbers")
+            listed += span
+        return listed
+
+    return read
 
 
 def byte_count(ctx: click.Context, param: click.Parameter, value: str | None) -> int | None:

@@ -37,15 +37,6 @@ class _Sections(click.Command):
                 formatter.write_dl(records)
 
 
-def _line_numbers(ctx: click.Context, param: click.Parameter, value: str | None) -> list[int]:
-    lines: list[int] = []
-    for part in value.split(",") if value else ():
-        if not (found := re.fullmatch(r" *([1-9]\d*)(?:-(\d{1,7}))? *", part)):
-            raise click.BadParameter(f"expected line numbers from 1, such as 1-3,9; got {value!r}")
-        lines += range(int(found[1]), int(found[2] or found[1]) + 1)
-    return lines
-
-
 def _default(text: str, dtype: str | None) -> Any:
     if dtype != "str" and not re.fullmatch(r"0\d+", text):
         for kind in (int, float):
@@ -141,7 +132,9 @@ def _default(text: str, dtype: str | None) -> Any:
     "--delimiter", metavar="CHAR", help="One character, tab, or space for any run of them."
 )
 @click.option("--header/--no-header", default=None, help="Whether the first row has names.")
-@click.option("--skip-lines", metavar="1-3,9", callback=_line_numbers, help="Lines to drop.")
+@click.option(
+    "--skip-lines", metavar="1-3,9", callback=arguments.numbers(1, 10**7), help="Lines to drop."
+)
 @click.option("--comment", metavar="TEXT", help="What starts a line to skip; '' for nothing.")
 @click.option("--quote", metavar="CHAR", help="What encloses a cell; '' for nothing.")
 @click.option("--decimal", metavar="CHAR", help="The decimal mark: . or ,")

@@ -115,17 +115,17 @@ def _print(
     images: str | None = None,
     overwrite: bool = False,
 ) -> None:
-    from .display import Display
+    from .display import displayed
     from .jsonl import Encoder
 
     warn_if_idle("--full", full, not as_json, "with --json, which never shortens")
     warn_if_idle("--overwrite", overwrite, images, "without --images")
-    line, display, pictures = Encoder(keys).line, Display(keys, full), dict[str, bytes]()
+    line, pictures = Encoder(keys).line, dict[str, bytes]()
     for number, payload in records:
         if as_json:
             sys.stdout.write(line(payload))
         else:
-            click.echo(display.record(number, payload))
+            click.echo(displayed(number, payload, keys, full))
         if images is not None:
             pictures.update(_pictures(number, payload, keys))
     if images is not None:
@@ -135,7 +135,7 @@ def _print(
 def _pictures(number: int, payload: bytes, keys: list[str] | None) -> Iterator[tuple[str, bytes]]:
     """With file names that differ, also where case is ignored."""
     from .._summary.contents import bytes_values
-    from .display import image_suffix
+    from .._summary.values import image_suffix
 
     uses = Counter[tuple[str, str]]()
     for key, values in bytes_values(payload, keys):

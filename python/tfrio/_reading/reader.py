@@ -41,6 +41,7 @@ _Generators = weakref.WeakValueDictionary[int, Guarded[Any]]
 
 _MOST_ERRORS = 1000
 _PART_RECORDS_AT_ONCE = 32
+_RECORDS_IN_A_NOTEBOOK = 2
 
 
 # `list(reader)` asks for the length first, and forgives only a TypeError. As these are one, it goes
@@ -322,6 +323,22 @@ class Reader(Dataset, Generic[Item, Batch]):
         features = "" if self._features is None else f", {self._spec_text()}"
         part = "" if self._part is None else repr(self._part)
         return f"tfrio.{type(self).__name__}({shown}{features}){part}"
+
+    def _repr_html_(self) -> str | None:
+        """The short form of `tfrio show`, for a notebook. Looking would use up a pipe."""
+        if self._open_shards is None or not all(s.repeatable for s in self._files.sources):
+            return None
+        return self._page(_RECORDS_IN_A_NOTEBOOK, short=True)
+
+    def _page(self, shown: int | list[int], short: bool = False) -> str:
+        from .._summary.page import page_of
+        from .looking import sample_of
+
+        try:
+            sample = sample_of(self._shards, self._part, shown)
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+        return page_of(sample, short=short, is_limited=isinstance(shown, int))
 
     def _spec_text(self) -> str:
         return repr(dict(self._features) if isinstance(self._features, dict) else self._features)

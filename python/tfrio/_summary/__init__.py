@@ -1,1 +1,1 @@
-"""What records hold, summed up. It sees payloads and batches, never files or a terminal."""
+"""What records hold, in figures, words and pages. It never sees files or a terminal."""

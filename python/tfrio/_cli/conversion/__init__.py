@@ -43,7 +43,10 @@ def run(request: Request) -> Result:
     spec = None
     if target != "tfrecord":
         check_keys(sources, request.keys)
-        with output_file(request, target) as file:
+        compression, is_text = request.dst_compression, target in (*formats.TABLES, "jsonl")
+        if compression != "none" and not (compression == "gzip" and is_text):
+            raise ValueError(f"{target} output cannot be compressed with {compression}")
+        with output_file(request.dst, compression, request.level) as file:
             records, paths = _export(request, sources, target, file), [request.dst]
     elif origin == "tfrecord":
         records, paths = _copy(request, sources)

@@ -16,7 +16,6 @@ from ..._storage.urls import is_url, public
 from ..._writing.output import Output
 from ..._writing.sinks import is_stream
 from ..._writing.writers import RecordWriter, discarding
-from .request import Request
 
 
 def refuse_existing(path: str, is_sharded: bool = False, compression: str | None = None) -> None:
@@ -54,14 +53,11 @@ def check_destination(
 
 
 @contextlib.contextmanager
-def output_file(request: Request, target: str) -> Iterator[BinaryIO]:
+def output_file(
+    path: str, compression: str = "auto", level: int | None = None
+) -> Iterator[BinaryIO]:
     """A file that is compressed and published as a writer's would be. It cannot seek."""
-    compression = request.dst_compression
-    if compression != "none" and (compression != "gzip" or target in ("npy", "npz", "parquet")):
-        raise ValueError(f"{target} output cannot be compressed with {compression}")
-    with discarding(
-        RecordWriter(request.dst, compression=compression, level=request.level)
-    ) as writer:
+    with discarding(RecordWriter(path, compression=compression, level=level)) as writer:
         raw = _Unframed(writer._output)
         file = io.BufferedWriter(raw, 1 << 20)
         try:

@@ -1,0 +1,92 @@
+"""A record's values in words, for a terminal or a page."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import TFRecordError
+from .._features.parse import parse_tensor
+from .._signatures import IMAGES, kind_of
+from .._wording import byte_size, counted, plain
+from .contents import Contents, Values
+
+_VALUES = 8
+_BYTES_VALUES = 3
+_STEPS = 3
+_CHARACTERS = 60
+_RAW_BYTES = 16
+
+
+class Line(NamedTuple):
+    """The lines for a feature list's steps follow its own, and have no key."""
+
+    key: str | None
+    kind: str
+    text: str
+
+
+def image_suffix(value: bytes) -> str | None:
+    return kind if (kind := kind_of(value)) in IMAGES else None
+
+
+def lines_of(contents: Contents, full: bool = False) -> Iterator[Line]:
+    """Unless `full`, long lists and texts are cut short, and say so."""
+    for key, values in contents.features.items():
+        yield Line(key, _kind(values), _list(values, full))
+    for key, steps in contents.lists.items():
+        yield Line(key, _kind(steps[0] if steps else None), counted(len(steps), "step"))
+        shown = steps if full else steps[:_STEPS]
+        for number, step in enumerate(shown):
+            yield Line(None, "", f"{number}: {_list(step, full)}")
+        if len(shown) < len(steps):
+            yield Line(None, "", "...")
+
+
+def _list(values: Values, full: bool) -> str:
+    if values is None:
+        return "[]"
+    is_bytes = values.dtype == object
+    shown = values if full else values[: _BYTES_VALUES if is_bytes else _VALUES]
+    text = ", ".join(worded(value, full) if is_bytes else str(value) for value in shown)
+    if len(shown) < len(values):
+        return f"[{text}, ...] ({len(values):,} values)"
+    return text if len(values) == 1 else f"[{text}]"
+
+
+def worded(value: bytes, full: bool = False) -> str:
+    size = byte_size(len(value))
+    if suffix := image_suffix(value):
+        return f"<{suffix} image, {size}>"
+    if (tensor := _tensor(value)) is not None:
+        kind = "bytes" if tensor.dtype == object else tensor.dtype.name
+        return f"<{kind} tensor {list(tensor.shape)}> {_list(tensor.ravel(), full)}"
+    if (text := as_text(value)) is not None:
+        shown = text if full else text[:_CHARACTERS]
+        rest = f"... ({size})" if len(shown) < len(text) else ""
+        return plain(json.dumps(shown, ensure_ascii=False)) + rest
+    start = value if full else value[:_RAW_BYTES]
+    return repr(start) + (f"... ({size})" if len(start) < len(value) else "")
+
+
+def _kind(values: Values) -> str:
+    return "" if values is None else {"f": "float", "i": "int64"}.get(values.dtype.kind, "bytes")
+
+
+def as_text(value: bytes) -> str | None:
+    try:
+        return None if 0 in value else value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _tensor(value: bytes) -> np.ndarray[Any, Any] | None:
+    if value[:1] != b"\x08" or value[2:3] != b"\x12":  # A TensorProto's dtype, then its shape.
+        return None
+    try:
+        return np.asarray(parse_tensor(value))
+    except (TFRecordError, ModuleNotFoundError):
+        return None
