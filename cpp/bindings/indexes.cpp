@@ -102,7 +102,7 @@ void register_offsets(py::module_& module) {
       });
 }
 
-void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits, uint64_t first) {
+void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits, const Job& job) {
   const auto packed =
       py::isinstance<PackedBytes>(values) ? &values.cast<const PackedBytes&>() : nullptr;
   const Borrowed bytes(packed ? py::handle(packed->data) : values);
@@ -110,20 +110,28 @@ void add_keys(KeysBuilder& builder, py::handle values, const Int64Array& splits,
   const int64_t* const offsets = packed ? packed->offsets.data() : nullptr;
   const int64_t* const starts = splits.data();
   const int64_t rows = splits.size() - 1;
+  if (static_cast<size_t>(rows) != job.records.size())
+    throw py::value_error("another job's column");
+  const Record* const records = job.records.begin();
   const ReleaseGil released;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
       const int64_t begin = offsets ? offsets[i] : i * size,
                     end = offsets ? offsets[i + 1] : begin + size;
-      builder.add({bytes.span().data + begin, static_cast<size_t>(end - begin)}, first + row);
+      builder.add({bytes.span().data + begin, static_cast<size_t>(end - begin)},
+                  records[row].number);
     }
   }
 }
 
 void add_sought(Lookup& lookup, py::handle value) {
   PyObject* const object = value.ptr();
-  if (PyBytes_Check(object) || PyUnicode_Check(object)) {
-    return lookup.add_bytes(span_of(value.cast<std::string_view>()));
+  if (PyBytes_Check(object)) return lookup.add_bytes(span_of(value.cast<std::string_view>()));
+  if (PyUnicode_Check(object)) {
+    Py_ssize_t size = 0;
+    const char* const text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (!text) throw py::error_already_set();
+    return lookup.add_bytes(span_of(std::string_view(text, size)));
   }
   if (PyByteArray_Check(object) || PyMemoryView_Check(object)) {
     return add_sought(lookup, call_python(reinterpret_cast<PyObject*>(&PyBytes_Type), value));
@@ -182,7 +190,7 @@ void register_keys(py::module_& module) {
       .def("check",
            [](Lookup& self, const Job& job) {
              const ReleaseGilFor work(kWorkAValue * job.records.size());
-             visit_records(job, [&](const Record& record) { self.check(record.payload); });
+             visit_records(job, [&](const Record& record) { self.check(record); });
            })
       .def("missed_all", &Lookup::missed_all)
       .def("finish", [](const Lookup& self) {

@@ -155,7 +155,8 @@ void Lookup::search(const KeySearch& tables) {
   std::sort(probes.begin(), probes.end());
   const MappedRead reading(tables.mapped_);
   for (size_t file = 0; file < tables.tables_.size(); ++file) try {
-      match(*tables.tables_[file].first, tables.tables_[file].second, probes);
+      firsts_.push_back(tables.tables_[file].second);
+      match(*tables.tables_[file].first, firsts_.back(), probes);
     } catch (Fault& fault) {
       throw fault.at(file);
     }
@@ -197,10 +198,10 @@ void Lookup::read_values(Span payload) {
   std::sort(held_.begin(), held_.end());
 }
 
-void Lookup::check(Span payload) {
-  if (checked_ == named_) throw std::logic_error("more records than were named");
-  read_values(payload);
-  const uint64_t record = matches_[checked_].first;
+void Lookup::check(const Record& named) {
+  read_values(named.payload);
+  const uint64_t record = firsts_.at(named.file) + named.number;
+  while (checked_ < named_ && matches_[checked_].first < record) ++checked_;
   for (; checked_ < named_ && matches_[checked_].first == record; ++checked_) {
     const uint32_t form = matches_[checked_].second;
     const bool is_held = forms_[form].kind == list_.kind() &&

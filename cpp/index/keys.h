@@ -7,6 +7,7 @@
 
 #include "example/message.h"
 #include "index/table.h"
+#include "record/records.h"
 
 namespace tfrio {
 
@@ -51,8 +52,8 @@ class Lookup {
   void search(const KeySearch& tables);
   // Up to `most` more records that may hold a value, in ascending order.
   Buffer next(size_t most);
-  // Throws wire::Malformed.
-  void check(Span payload);
+  // In the order named; one that is left out holds nothing. Throws wire::Malformed.
+  void check(const Record& record);
   // For each value, the records that hold it: int64 numbers, and their row splits.
   std::pair<Buffer, Buffer> finish() const;
   // Whether there were values of text (or else numbers), none of which was found.
@@ -77,6 +78,7 @@ class Lookup {
   uint32_t values_ = 0;
   std::string bytes_;
   std::vector<Form> forms_;
+  std::vector<uint64_t> firsts_;  // the number of each file's first record
   std::vector<Match> matches_;  // The first `kept_` are hits, and those from `checked_` unchecked.
   size_t named_ = 0, checked_ = 0, kept_ = 0;
   bool sought_[2] = {}, found_[2] = {};

@@ -210,6 +210,8 @@ def test_where_shows_progress_on_stderr(reader, capsys):
         (lambda d: d.where(lambda batch: batch["n"]), ValueError, "has int64"),
         (lambda d: d.where(np.ones(100, bool)), TypeError, "takes a mask"),
         (lambda d: d.split([0.5, 0.4]), ValueError, "add up to 1"),
+        (lambda d: d.split(0.8), TypeError, "is a list"),
+        (lambda d: d.split([0.5, 0.5], by=["n"]), TypeError, "one key"),
         (lambda d: d.split([1.5, -0.5]), ValueError, "negative"),
         (lambda d: d.split([0.5, 0.5], by="ids"), ValueError, "row 0 has 0"),
         (

@@ -5,6 +5,8 @@ import os
 import pickle
 import random
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +69,57 @@ def test_a_value_may_come_in_any_form():
     for value in None, [1, 2], 2**64:
         with pytest.raises(TypeError):
             reader.find("n", value)
+    with pytest.raises(UnicodeEncodeError):
+        reader.find("s", "\ud800")
+    for call in lambda: reader.find(b"n", 1), lambda: tfrio.write_indexes("data", key=b"n"):
+        with pytest.raises(TypeError, match="must be a str"):
+            call()
+
+
+def test_a_feature_list_cannot_be_searched():
+    with tfrio.ExampleWriter("data", {"l": tfrio.FeatureList(tfrio.VarLenFeature(int))}) as writer:
+        writer.write({"l": [[1], [2]]})
+    with pytest.raises(tfrio.ParseError, match="feature list"):
+        tfrio.ExampleReader("data").find("l", 1)
+    with pytest.warns(UserWarning, match="feature list"):
+        assert tfrio.write_indexes("data", key="l")[0].status == "failed"
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_skipped_records_hold_nothing_and_shift_nothing(saved):
+    write("part-0", numbered_ids()[:5])
+    content = Path(write("part-1", numbered_ids())).read_bytes()
+    tfrio.write_indexes("part-*", key="id" if saved else None)
+    Path("part-1").write_bytes(frames.flip_bit(content, len(content) // 1000 * 300 + 20))
+    reader = tfrio.ExampleReader("part-*", on_error="skip")
+    with pytest.warns(UserWarning, match="skipped"):
+        assert reader.find_many("id", [427, 428, 429]).to_list() == [[304], [], [306]]
+    assert [(loss.path, loss.record) for loss in reader.errors] == [("part-1", 300)]
+    with pytest.raises(tfrio.CorruptRecordError, match="part-1"):
+        tfrio.ExampleReader("part-*").find("id", 428)
+
+
+def test_a_reader_does_not_take_the_table_of_the_file_that_replaced_its_own():
+    reader = tfrio.ExampleReader(write("data", numbered_ids()))
+    assert len(reader) == 1000
+    os.replace(write("new", numbered_ids(first=5)), "data")
+    tfrio.write_indexes("data", key="id")
+    with pytest.raises(tfrio.FileChangedError):
+        reader.find("id", 128)
+
+
+def test_a_search_takes_memory_in_the_order_of_its_hits():
+    with tfrio.ExampleWriter("data") as writer:
+        writer.write_batch({"y": np.zeros(500_000, int)})
+    script = """if True:
+        import resource, tfrio
+        reader = tfrio.ExampleReader("data")
+        reader.find("y", 1)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        hits = len(reader.find("y", 0))
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 // hits)
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 100
 
 
 def test_a_key_that_is_not_there_is_an_error():
@@ -98,6 +151,24 @@ def test_a_writer_leaves_no_table_of_the_file_that_it_replaces():
         for example in examples:
             writer.write(example)
     assert tfrio.ExampleReader("data").find("id", 5000).tolist() == [200]
+
+
+@pytest.mark.parametrize(
+    ("indexed", "written", "link"),
+    [
+        ("real/data", "link", os.symlink),
+        ("link", "link", os.symlink),
+        ("real/link", "real/data", os.symlink),
+        ("real/link", "real/data", os.link),
+    ],
+)
+def test_a_writer_leaves_no_table_under_another_name_of_its_file(indexed, written, link):
+    os.mkdir("real")
+    data = os.path.abspath(write("real/data", numbered_ids()))
+    link(data, "link"), link(data, "real/link")
+    tfrio.write_indexes(indexed, key="id")
+    tfrio.ExampleWriter(written, append=link is os.link).close()
+    assert not glob.glob(".tfrio/*") + glob.glob("real/.tfrio/*")
 
 
 def test_a_stale_table_is_an_error_if_named_and_a_warning_if_found():

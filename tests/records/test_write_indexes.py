@@ -1,14 +1,22 @@
 """Indexing a data set, and how readers find the result."""
 
 import glob
+import gzip
 import os
+import signal
+import threading
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfrio
 from support import frames
 from support.outcomes import numbered
+from tfrio._records.indexing import Indexer
+from tfrio._storage.sources import LocalFile
+from tfrio._threads import _this_thread
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -102,3 +110,73 @@ def test_appending_renews_the_index():
         with tfrio.RecordWriter("train-0", append=True, index=True) as writer:
             writer.write(b"more")
         assert len(tfrio.RecordReader("train-0")) == count
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_indexing_again_cures_an_index_whose_file_kept_its_size_and_samples(compression):
+    def rewrite(payloads):
+        content = frames.framed(payloads)
+        Path("data").write_bytes(gzip.compress(content, 0, mtime=0) if compression else content)
+
+    payloads = [b"x" * 16] * 5000
+    rewrite(payloads)
+    tfrio.write_indexes("data")
+    rewrite([*payloads[:1000], b"y" * 48, *payloads[1002:]])
+    assert [tfrio.write_indexes("data")[0].status for _ in "12"] == ["written", "fresh"]
+    reader = tfrio.RecordReader("data", cache_dir="cache")
+    assert (len(reader), reader[1000]) == (4999, b"y" * 48)
+
+
+def examples(path, count=20_000):
+    with tfrio.ExampleWriter(path) as writer:
+        writer.write_batch({"id": np.arange(count), "x": np.zeros((count, 2))})
+    return path
+
+
+@pytest.mark.parametrize("smallest_with_points", [0, 2**40])
+def test_one_pass_over_a_compressed_file_builds_everything(monkeypatch, smallest_with_points):
+    monkeypatch.setattr("tfrio._records.seeking._SMALLEST_FILE", smallest_with_points)
+    passes, chunks = [], LocalFile.chunks
+    indexer = Indexer(examples("data.gz"), key="id", lists="x")
+    monkeypatch.setattr(LocalFile, "chunks", lambda self: passes.append(self.name) or chunks(self))
+    assert indexer.run(None)[0].status == "written" and passes == ["data.gz"]
+    assert tfrio.ExampleReader("data.gz", cache_dir="cache").find("id", 777).tolist() == [777]
+    assert len(glob.glob(".tfrio/*.lists")) == 1
+
+
+def test_no_table_is_built_from_a_damaged_payload():
+    content = Path(examples("data", 10)).read_bytes()
+    Path("data").write_bytes(gzip.compress(frames.flip_bit(content, 20)))
+    with pytest.warns(UserWarning, match="checksum, so its tables cannot be built"):
+        assert tfrio.write_indexes("data", key="id")[0].status == "failed"
+    assert tfrio.write_indexes("data")[0].records == 10
+
+
+@pytest.mark.parametrize(("path", "key"), [("data", "id"), ("data.gz", "id"), ("data.gz", None)])
+def test_progress_moves_inside_a_file_and_adds_up(path, key):
+    examples(path)
+    for least_steps in 3, 1:  # The second time, all is fresh.
+        steps = []
+        Indexer(path, key).run(None, steps.append)
+        assert sum(steps) == 20_000 and np.count_nonzero(steps) >= least_steps
+
+
+@pytest.mark.parametrize("path", ["data", "data.gz"])
+def test_an_interruption_ends_the_pass_over_a_file_and_saves_no_table(path):
+    main, steps = threading.get_ident(), []
+
+    def advance(count):
+        steps.append(count)
+        if len(steps) == 1:
+            signal.pthread_kill(main, signal.SIGUSR1)
+            while not _this_thread.work.stopped:
+                time.sleep(0.001)
+
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Indexer(examples(path), "id").run(None, advance)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert len(steps) == 1 and not glob.glob(".tfrio/*.keys")
+    assert tfrio.write_indexes(path, key="id")[0].status == "written"

@@ -60,6 +60,8 @@ def _with_progress(batches: Numbered) -> Iterator[tuple[Int64s, Any]]:
 
 def edges_of(fractions: Sequence[float]) -> list[float]:
     """Where each part but the last ends, from 0 to 1."""
+    if np.ndim(fractions) != 1:
+        raise TypeError(f"fractions is a list, such as [0.9, 0.1]; got {fractions!r}")
     numbers = [float(fraction) for fraction in fractions]
     if not all(number >= 0 for number in numbers) or not abs(math.fsum(numbers) - 1) < 1e-6:
         raise ValueError(f"fractions must not be negative, and must add up to 1; got {numbers}")

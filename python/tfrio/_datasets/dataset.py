@@ -118,6 +118,8 @@ class Dataset(ABC):
         edges, seed = choosing.edges_of(fractions), operator.index(seed)
         if by is None:
             parts = choosing.dealt_at_random(self._count(), edges, seed)
+        elif not isinstance(by, str):
+            raise TypeError(f"by is the name of one key, got {by!r}")
         else:
             with closing(self._with_keys([by])._numbered()) as batches:
                 parts = choosing.dealt_by_value(batches, by, edges, seed)

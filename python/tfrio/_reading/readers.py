@@ -240,13 +240,13 @@ class ExampleReader(Reader[Example, Example]):
         return found
 
     def _found(self, key: str, values: list[Any]) -> tuple[Ragged, str | None]:
-        found, mismatch = self._explaining(self._finder(key).find, values)
+        found, mismatch = self._explaining(self._finder(key).find, values, self._note)
         return found if self._part is None else self._part.places_of(found), mismatch
 
     def _finder(self, key: str) -> Finder:
         shards = self._shards
         if key not in self._finders:
-            self._finders[key] = self._explaining(Finder, shards, key)
+            self._finders[key] = self._explaining(Finder, shards, key, self._note)
         return self._finders[key]
 
     def close(self) -> None:

@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .. import _core, _os
-from .._arrays import Int64s
 from .._errors import CorruptRecordError, StaleIndexError, TruncatedFileError
 from .._storage.cache import Entry, Pins, mark_used
 from .._storage.compression import StreamDamage
 from .._storage.files import Files
 from .._storage.sources import Source
-from .index import content_size, scanned_content
 
 _MOST_HELD = 8192  # Each lock takes a mapping. A reader of more files pins its copies instead.
 # A file of a shuffled window is missed so many times its share once in 3,000 tries.
@@ -32,22 +30,27 @@ class Copy(NamedTuple):
 def make_copy(
     files: Files,
     source: Source,
-    offsets: _core.Offsets | None,
-    ends: list[Int64s] | None = None,
+    content: Callable[[], Iterator[bytes]],
     pin: Callable[[Entry], str | None] = lambda entry: None,
 ) -> Copy:
-    """The cached copy of `source`. Its framing or `offsets` stop a fill that would never end.
+    """The cached copy of `source`. `pin` may give a path at which it stays without a lock."""
+    with files.cache.materialise(source, content, files.variant) as entry:
+        pinned = pin(entry)
+        file = files.open_local(source, pinned or entry.path, -1 if pinned else entry.fd)
+    return Copy(file, entry.path, bool(pinned))
 
-    With no `offsets`, a fill adds the records' ends to `ends`. `pin` may give a path at
-    which the entry stays, so that the copy needs no lock.
-    """
-    size = None if offsets is None else content_size(offsets)
+
+def indexed_copy(
+    files: Files, source: Source, size: int, pin: Callable[[Entry], str | None]
+) -> Copy:
+    """The `size` that its index gives stops a fill that would never end."""
     stale = StaleIndexError(
         "the index does not end where the file does; build it again with `tfrio index`",
         path=source.name,
     )
 
-    def indexed_content(left: int) -> Iterator[bytes]:
+    def content() -> Iterator[bytes]:
+        left = size
         try:
             for piece in files.content(source):
                 if (left := left - len(piece)) < 0:
@@ -57,16 +60,8 @@ def make_copy(
             kind = TruncatedFileError if damage.truncated else CorruptRecordError
             raise kind(f"{damage}; `tfrio repair` saves the rest", path=source.name) from None
 
-    def content() -> Iterator[bytes]:
-        if size is None:
-            return scanned_content(files, source, [] if ends is None else ends)
-        return indexed_content(size)
-
-    with files.cache.materialise(source, content, files.variant) as entry:
-        pinned = pin(entry)
-        file = files.open_local(source, pinned or entry.path, -1 if pinned else entry.fd)
-    copy = Copy(file, entry.path, bool(pinned))
-    if size is not None and copy.file.size != size:
+    copy = make_copy(files, source, content, pin)
+    if copy.file.size != size:
         raise stale
     return copy
 

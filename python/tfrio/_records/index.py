@@ -12,12 +12,13 @@ from .. import _core
 from .._arrays import Int64s
 from .._errors import FileChangedError
 from .._faults import public_error
+from .._features.advice import explained
 from .._storage.compression import PIECE_BYTES, StreamDamage
 from .._storage.files import Files, Settings
 from .._storage.paths import write_file
 from .._storage.sources import Options, Source
 from .._threads import raise_if_stopped
-from .jobs import ready_jobs
+from .jobs import sound
 
 T = TypeVar("T")
 
@@ -148,7 +149,7 @@ def scan_offsets(
     if file is None and source.local_path is not None and files.is_plain(source):
         file = files.open_local(source, source.local_path)
     if file is None:
-        return _scan_stream(files, source)
+        return Scan(files, source).run()
     try:
         return _core.Offsets.scan(
             file, min(files.settings.max_record_bytes, 2**63), raise_if_stopped
@@ -159,52 +160,67 @@ def scan_offsets(
         raise _unindexable(fault, source) from None
 
 
-def _scan_stream(files: Files, source: Source) -> _core.Offsets:
-    version = source.version()
-    ends: list[Int64s] = []
-    for _ in scanned_content(files, source, ends):
-        pass
-    return offsets_ending_at(ends, source, version)
+class Scan:
+    """Finds the records of a file in its content, as that goes by. `visit` gets each job.
 
+    With `verify`, payloads are checked too, and decoded by the `plan` if there is one.
+    """
 
-def offsets_ending_at(ends: list[Int64s], source: Source, version: str) -> _core.Offsets:
-    """The offsets of records that were found in that `version` of `source`."""
-    identity = identity_of(source) if source.repeatable else NO_IDENTITY
-    if source.version() != version:
-        raise FileChangedError("the file changed while it was indexed", path=source.name)
-    return _core.Offsets.from_bounds(np.concatenate([np.zeros(1, np.int64), *ends]), identity)
+    def __init__(
+        self,
+        files: Files,
+        source: Source,
+        visit: Callable[[_core.Job], object] = len,
+        plan: _core.Plan | None = None,
+        verify: bool = False,
+    ) -> None:
+        self._files = files.only(source, verify=verify, on_error="raise")
+        self._source, self._version = source, source.version()
+        self._visit, self._plan = visit, plan
+        self.ends: list[Int64s] = []
 
-
-def scanned_content(
-    files: Files, source: Source, ends: list[Int64s], content: Iterator[bytes] | None = None
-) -> Iterator[bytes]:
-    """The content of `source`, for as long as its framing is sound. Records' ends go to `ends`."""
-    options = files.only(source, verify=False, on_error="raise").options
-    pipeline = _core.Pipeline(None, options, _SCAN_RECORDS, PIECE_BYTES, 1, 1)
-
-    def scan() -> None:
+    def content(self, pieces: Iterator[bytes] | None = None) -> Iterator[bytes]:
+        """The `pieces` of the content, for as long as its framing is sound."""
+        pipeline = _core.Pipeline(self._plan, self._files.options, _SCAN_RECORDS, PIECE_BYTES, 1, 1)
         try:
-            ends.extend(job.frame_ends() for job in ready_jobs(pipeline))
+            for piece in pieces or self._files.content(self._source):
+                raise_if_stopped()
+                pipeline.push_bytes(0, piece)
+                self._take_jobs(pipeline)
+                yield piece
+            pipeline.end_file(0)
+        except StreamDamage as damage:
+            pipeline.end_file(0, str(damage), damage.truncated)
+        pipeline.finish()
+        self._take_jobs(pipeline)
+
+    def _take_jobs(self, pipeline: _core.Pipeline) -> None:
+        try:
+            for job in sound(iter(pipeline.next, None)):
+                self.ends.append(job.frame_ends())
+                self._visit(job)
         except _core.Fault as fault:
-            raise _unindexable(fault, source) from None
+            raise _unindexable(fault, self._source, self._files.settings.verify) from None
 
-    try:
-        for piece in content or files.content(source):
-            raise_if_stopped()
-            pipeline.push_bytes(0, piece)
-            scan()
-            yield piece
-        pipeline.end_file(0)
-    except StreamDamage as damage:
-        pipeline.end_file(0, str(damage), damage.truncated)
-    pipeline.finish()
-    scan()
+    def offsets(self) -> _core.Offsets:
+        source = self._source
+        identity = identity_of(source) if source.repeatable else NO_IDENTITY
+        if source.version() != self._version:
+            raise FileChangedError("the file changed while it was indexed", path=source.name)
+        bounds = np.concatenate([np.zeros(1, np.int64), *self.ends])
+        return _core.Offsets.from_bounds(bounds, identity)
+
+    def run(self, pieces: Iterator[bytes] | None = None) -> _core.Offsets:
+        for _ in self.content(pieces):
+            pass
+        return self.offsets()
 
 
-def _unindexable(fault: _core.Fault, source: Source) -> Exception:
+def _unindexable(fault: _core.Fault, source: Source, with_tables: bool = False) -> Exception:
     if fault.cause in ("corrupt", "truncated"):
-        fault.args = (f"{fault}, so the records cannot be numbered; `tfrio repair` saves the rest",)
-    return public_error(fault, source.name)
+        result = "its tables cannot be built" if with_tables else "the records cannot be numbered"
+        fault.args = (f"{fault}, so {result}; `tfrio repair` saves the rest",)
+    return explained(fault, source.name, None)
 
 
 def load_offsets(files: Files, index: Source) -> _core.Offsets:

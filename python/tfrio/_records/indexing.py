@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._errors import FileChangedError, StaleIndexError, TFRecordError
 from .._faults import warn
+from .._features.advice import explained
 from .._storage.files import Files, Settings
 from .._storage.paths import is_url, write_file
 from .._storage.sources import Options, Source, local_name
 from .._storage.urls import inside, public
 from .._threads import ReadAhead
-from .index import blaming, check_format, identity_of, scan_offsets
+from .index import Scan, blaming, check_format, identity_of, scan_offsets
 from .places import Places, is_newer
-from .sampling import first_keys, sampled_spec
+from .sampling import first_keys, sampled_spec, unseen_keys
 from .saved import FOLDER, SUFFIXES, checked_offsets, locate
 from .seeking import needs_points, scan_with_points
-from .tables import SEEK_POINTS, Table, build_tables
+from .tables import SEEK_POINTS, Advance, Builders, Table, build_tables, tables_of
 
 Keys = str | Iterable[str] | None
-Advance = Callable[[int], object]
 
 
 class IndexResult(NamedTuple):
@@ -99,8 +99,9 @@ class Indexer:
         if directory is not None:
             directory = str(directory) if is_url(directory) else local_name(directory)
         self.places = Places(self.files, directory)
-        self.tables = [*_tables("key", key), *_tables("list", lists)]
-        sampled_spec(self.files, [table.key for table in self.tables])  # Refuses an absent key.
+        self.tables = tables_of("key", _listed(key)) + tables_of("list", _listed(lists))
+        unseen = unseen_keys(self.files, [table.key for table in self.tables])
+        sampled_spec(self.files, unseen)  # Refuses an absent key.
 
     def run(
         self, progress: Callable[[IndexResult], object] | None, advance: Advance = int
@@ -117,9 +118,8 @@ class Indexer:
         return _Job(self, self.files.sources[number]).run(advance)
 
 
-def _tables(kind: str, keys: Keys) -> list[Table]:
-    names = [keys] if isinstance(keys, str) else () if keys is None else keys
-    return [Table(kind, key) for key in dict.fromkeys(names)]
+def _listed(keys: Keys) -> Iterable[Any]:
+    return () if keys is None else [keys] if isinstance(keys, str | bytes) else keys
 
 
 class _Job:
@@ -129,6 +129,7 @@ class _Job:
         self._indexer, self._files, self._source = indexer, indexer.files, source
         self._directory = indexer.places.directory
         self._wrote = indexer.force
+        self._built: list[Table] = []
 
     def run(self, advance: Advance) -> IndexResult:
         source, records, failure = self._source, None, None
@@ -136,16 +137,9 @@ class _Job:
         try:
             self._version, self._identity = source.version(), identity_of(source)
             self._stem = self._indexer.places.stem(source, self._identity)
-            count = len(self._offsets())
-            if tables := self._unfit_tables():
-                alone = self._files.only(source)
-                for table, built in blaming(
-                    source, build_tables, alone, tables, count, None, advance
-                ).items():
-                    self._save(table.suffix, built.image())
-            else:
-                advance(count)
-            records = count
+            records = self._index(advance)
+        except _core.Fault as fault:
+            failure = explained(fault, source.name, None)
         except (TFRecordError, OSError) as error:
             failure = error
         status = "failed" if failure else "written" if self._wrote else "fresh"
@@ -154,37 +148,71 @@ class _Job:
             source.name, public(path) if is_url(path) else path, records, status, failure
         )
 
-    def _offsets(self) -> _core.Offsets:
-        files, source, format = self._files, self._source, self._indexer.format
-        seeks = needs_points(files, source)
-        # Nothing ties a text index to a compressed file, short of inflating that.
-        checkable = format == "binary" or files.compression(source) == "none"
-        saved = self._current(SUFFIXES[format]) if checkable else None
-        if saved and (not seeks or self._fits(SEEK_POINTS, self._current(SEEK_POINTS.suffix))):
+    def _index(self, advance: Advance) -> int:
+        files, source = self._files, self._source
+        offsets = self._current_offsets()
+        if offsets is None and not files.is_plain(source):
+            offsets, advance = self._stream(advance), int
+        elif offsets is None:
+            self._save_offsets(offsets := scan_offsets(files, source))
+        if tables := self._unfit_tables():
+            self._save_tables(build_tables(files.only(source), tables, len(offsets), None, advance))
+        else:
+            advance(len(offsets))
+        return len(offsets)
+
+    def _stream(self, advance: Advance) -> _core.Offsets:
+        """What must be fetched or inflated gets all that was asked for from one pass."""
+        files, source, tables = self._files, self._source, self._indexer.tables
+        builders = Builders(tables, advance)
+        scan = Scan(files, source, builders.add, builders.plan, verify=bool(tables))
+        if needs_points(files, source):
+            offsets, points = scan_with_points(files, source, scan)
+            self._save_tables({SEEK_POINTS: points})
+        else:
+            offsets = scan.run()
+        self._save_offsets(offsets)
+        self._save_tables(builders.finish(len(offsets), self._identity))
+        return offsets
+
+    def _is_checkable(self) -> bool:
+        """Nothing ties a text index to a compressed file, short of inflating that."""
+        return self._indexer.format == "binary" or self._files.compression(self._source) == "none"
+
+    def _current_offsets(self) -> _core.Offsets | None:
+        files, source = self._files, self._source
+        saved = self._current(SUFFIXES[self._indexer.format]) if self._is_checkable() else None
+        if saved and (not needs_points(files, source) or self._is_fit(SEEK_POINTS)):
             with contextlib.suppress(StaleIndexError):
                 offsets = checked_offsets(files, source, saved, self._identity)
                 blaming(saved, offsets.check)
                 return offsets
-        if seeks:
-            offsets, points = scan_with_points(files, source)
-            self._save(SEEK_POINTS.suffix, points.image())
-        else:
-            offsets = scan_offsets(files, source)
-        self._wrote |= not checkable
+        return None
+
+    def _save_offsets(self, offsets: _core.Offsets) -> None:
+        format = self._indexer.format
+        self._wrote |= not self._is_checkable()
         self._save(SUFFIXES[format], offsets.image() if format == "binary" else offsets.text())
-        return offsets
+
+    def _save_tables(self, built: dict[Table, Any]) -> None:
+        for table, content in built.items():
+            self._save(table.suffix, content.image())
+        self._built += built
+
+    def _is_fit(self, table: Table) -> bool:
+        return table in self._built or self._fits(table, self._current(table.suffix))
 
     def _unfit_tables(self) -> list[Table]:
         """Of those asked for; and any other that a reader would take, though it may be too old."""
         asked = self._indexer.tables
-        unfit = [table for table in asked if not self._fits(table, self._current(table.suffix))]
+        unfit = [table for table in asked if not self._is_fit(table)]
         listed = self._indexer.places.table_suffixes(self._source, self._stem)
         others = {suffix for suffix in listed if not self._current(suffix)}
         others -= {table.suffix for table in asked}
         if others:
             keys = first_keys(self._files.only(self._source))
             keys |= {suffix[1:].partition("-")[0] for suffix in others}  # Most read as they are.
-            possible = _tables("key", keys) + _tables("list", keys)
+            possible = tables_of("key", keys) + tables_of("list", keys)
             known = [table for table in possible if table.suffix in others]
             unfit += [table for table in known if self._fits(table, self._saved(table.suffix))]
             for suffix in others - {table.suffix for table in known}:

@@ -63,11 +63,6 @@ def _run(feed: Feed, pipeline: _core.Pipeline) -> Generator[Any, None, None]:
         feed.close()
 
 
-def ready_jobs(pipeline: _core.Pipeline) -> Iterator[_core.Job]:
-    """The sound jobs of what a pipeline has been given so far."""
-    return sound(iter(pipeline.next, None))
-
-
 def job_of(
     selection: _core.Selection,
     plan: _core.Plan | None,

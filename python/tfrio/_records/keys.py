@@ -9,11 +9,10 @@ from .._arrays import Ragged, unchecked_ragged
 from .._errors import StaleIndexError
 from .._features.describe import describe
 from .._threads import map_on_threads
-from .index import blaming
-from .jobs import job_of
+from .jobs import OnLoss, job_of
 from .sampling import sampled_spec
 from .shards import Shards
-from .tables import Table, build_tables
+from .tables import build_tables, tables_of
 
 _BYTES_AT_ONCE = 16 << 20
 
@@ -21,17 +20,29 @@ _BYTES_AT_ONCE = 16 << 20
 class Finder:
     """Looks up one key in all of a reader's files. Its methods raise `_core.Fault`."""
 
-    def __init__(self, shards: Shards, key: str) -> None:
+    def __init__(self, shards: Shards, key: str, on_loss: OnLoss) -> None:
         self._shards, self._key, self._search = shards, key, _core.KeySearch()
-        files, counts, table = shards.files, shards.counts(), Table("key", key)
+        (table,), files, counts = tables_of("key", [key]), shards.files, shards.counts()
 
         def table_of(number: int) -> Any:
+            def placed(fault: _core.Fault) -> _core.Fault:
+                fault.file = number
+                return fault
+
             source = files.sources[number]
-            strict = files.only(source, on_error="raise")
-            return (
-                table.saved(files, source)
-                or (blaming(source, build_tables, strict, [table], counts[number])[table])
-            )
+            try:
+                return (
+                    table.saved(files, source)
+                    or build_tables(
+                        files.only(source),
+                        [table],
+                        counts[number],
+                        lambda loss: on_loss(placed(loss)),
+                    )[table]
+                )
+            except _core.Fault as fault:
+                placed(fault)
+                raise
 
         first = 0
         tables = map_on_threads(table_of, range(len(counts)), files.threads)
@@ -42,15 +53,14 @@ class Finder:
         if not self._unsampled:
             sampled_spec(files, [key])  # Refuses a key that is not there.
         self._has_text: set[bool] = set()  # What the samples so far have shown.
-        self._options = files.options_with("raise")
         stored_bytes = sum(keys.identity[0] for keys in tables)
         self._at_once = _BYTES_AT_ONCE * first // max(stored_bytes, 1) + 1
 
-    def find(self, values: list[Any]) -> tuple[Ragged, str | None]:
+    def find(self, values: list[Any], on_loss: OnLoss) -> tuple[Ragged, str | None]:
         """Each value's records in ascending order; and why some values can match none, if so."""
         lookup = self._search.look_up(self._key, values)
         while (records := lookup.next(self._at_once)) is not None:
-            lookup.check(self._job(records))
+            lookup.check(self._job(records, on_loss))
         found = unchecked_ragged(*lookup.finish())
         if lookup.missed_all(True) and not self.may_hold(True):
             return found, f"{self._key!r} holds numbers, and text was sought in it"
@@ -58,9 +68,9 @@ class Finder:
             return found, f"{self._key!r} holds text, and a number was sought in it"
         return found, None
 
-    def _job(self, records: Any) -> _core.Job:
+    def _job(self, records: Any, on_loss: OnLoss | None = None) -> _core.Job:
         try:
-            return job_of(self._shards.select(records), None, self._options)
+            return job_of(self._shards.select(records), None, self._shards.files.options, on_loss)
         except IndexError:
             message = "a key table lists records that are not there"
             raise StaleIndexError(message, key=self._key) from None

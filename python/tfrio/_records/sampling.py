@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from typing import Any
 
@@ -56,5 +56,17 @@ def sampled_spec(files: Files, keys: list[str]) -> dict[str, Any]:
 
 
 def first_keys(files: Files) -> set[str]:
-    payloads = first_payloads(files, _RECORDS_A_LATER_FILE)
+    return _keys_in(first_payloads(files, _RECORDS_A_LATER_FILE))
+
+
+def unseen_keys(files: Files, keys: list[str]) -> list[str]:
+    """Those that the files do not start with. Only a pass can tell whether they are there."""
+    if keys and all(source.repeatable for source in files.sources):
+        with suppress(TFRecordError, OSError):  # The reading proper reports it.
+            if keys := [*{*keys} - first_keys(files)]:
+                keys = sorted({*keys} - _keys_in(later_payloads(files)))
+    return keys
+
+
+def _keys_in(payloads: Iterable[bytes]) -> set[str]:
     return {stored.key for payload in payloads for stored in describe(payload)}

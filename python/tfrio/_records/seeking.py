@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from .. import _core
-from .._arrays import Int64s
 from .._faults import public_error
 from .._storage.compression import PIECE_BYTES
 from .._storage.files import Files
 from .._storage.sources import Chunks, Source
-from .index import blaming, offsets_ending_at, scan_offsets, scanned_content
+from .index import Scan, blaming, scan_offsets
 
 SPACING = 2 << 20  # Of content. A seek inflates half of this, and a point takes up to 32 KiB.
 _SMALLEST_FILE = 1 << 20
@@ -20,7 +19,9 @@ def needs_points(files: Files, source: Source) -> bool:
     return _core.SEEKS and source.size() >= _SMALLEST_FILE and files.compression(source) != "none"
 
 
-def scan_with_points(files: Files, source: Source) -> tuple[_core.Offsets, _core.SeekPoints]:
+def scan_with_points(
+    files: Files, source: Source, scan: Scan
+) -> tuple[_core.Offsets, _core.SeekPoints]:
     """One pass, which checks all that the compressed streams can show."""
     builder = _core.SeekPointsBuilder(files.compression(source) == "gzip", SPACING)
 
@@ -32,11 +33,8 @@ def scan_with_points(files: Files, source: Source) -> tuple[_core.Offsets, _core
                 rest = rest[used:]
                 yield piece
 
-    version, ends = source.version(), list[Int64s]()
     try:
-        for _ in scanned_content(files, source, ends, content()):
-            pass
-        offsets = offsets_ending_at(ends, source, version)
+        offsets = scan.run(content())
         return offsets, builder.finish(offsets.identity)
     except _core.Fault as fault:
         scan_offsets(files, source)  # This says what is wrong, and in which record.

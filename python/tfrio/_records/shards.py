@@ -13,15 +13,8 @@ from .._errors import FileChangedError, StaleIndexError
 from .._storage.files import Files
 from .._storage.paths import LOOKUPS_IN_FLIGHT
 from .._threads import map_on_threads
-from .copies import Copy, HeldCopies, make_copy
-from .index import (
-    FRAME_OVERHEAD,
-    blaming,
-    content_size,
-    identity_of,
-    offsets_ending_at,
-    scan_offsets,
-)
+from .copies import Copy, HeldCopies, indexed_copy, make_copy
+from .index import FRAME_OVERHEAD, Scan, blaming, content_size, identity_of, scan_offsets
 from .saved import saved_offsets
 from .seeking import SPACING, needs_points, read_by_points
 from .tables import SEEK_POINTS
@@ -193,7 +186,9 @@ class Shards:
         source = self.files.sources[number]
         if not source.remote:
             self._check_identity(number)
-        copy = make_copy(self.files, source, self._offsets[number], pin=self._copies.pin)
+        copy = indexed_copy(
+            self.files, source, content_size(self._offsets[number]), self._copies.pin
+        )
         self._check_identity(number)  # After a download, this takes no request.
         return copy
 
@@ -338,21 +333,20 @@ class Shards:
         return inherited
 
     def _scan(self, number: int, kept: list[int] | None) -> _core.Offsets:
-        """Index a file. Given `kept`, running totals of what is cached, cache it too if there is room."""
+        """Index a file. Given `kept`, running totals of what is cached, cache it too if it fits."""
         files, source = self.files, self.files.sources[number]
         if number in self._opened or source.identity() is None:
             return scan_offsets(files, source, self._opened.get(number))
         entry = files.cached(source)
         if not entry and (kept is None or (kept and kept[-1] >= files.cache.limit)):
             return scan_offsets(files, source)
-        version = source.version()
-        ends: list[Int64s] = []
-        copy = make_copy(files, source, None, ends)
+        scan = Scan(files, source)
+        copy = make_copy(files, source, scan.content)
         if kept is not None:
             kept.append(copy.file.size + sum(kept[-1:]))
-        if not ends:  # It was in the cache already.
-            ends = [scan_offsets(files, source, copy.file).bounds()[1:]]
-        return offsets_ending_at(ends, source, version)
+        if not scan.ends:  # It was in the cache already.
+            scan.ends.append(scan_offsets(files, source, copy.file).bounds()[1:])
+        return scan.offsets()
 
     def _accept(self, number: int, offsets: _core.Offsets) -> None:
         source = self.files.sources[number]

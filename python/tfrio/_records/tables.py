@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from .. import _core
@@ -17,6 +18,8 @@ from .index import blaming, identity_of
 from .jobs import OnLoss, sound
 from .saved import locate, named_directory
 from .streaming import jobs_in_order
+
+Advance = Callable[[int], object]  # It is told how many more records are done.
 
 _CLASSES = {"key": "Keys", "list": "Lists", "seek": "SeekPoints"}  # The last needs `_core.SEEKS`.
 _RECORDS_AT_ONCE = 8192
@@ -56,6 +59,7 @@ class Table(NamedTuple):
 
     def saved(self, files: Files, source: Source) -> Any:
         """That of a reader's file, or `None`."""
+        source.check_unchanged()  # Or this could be the table of a file that replaced the reader's.
         directory = named_directory(files)
         if saved := locate(files, source, self.suffix, directory):
             try:
@@ -70,31 +74,49 @@ class Table(NamedTuple):
 SEEK_POINTS = Table("seek", "")
 
 
+class Builders:
+    """Makes tables from the jobs of one file, which `plan` has decoded."""
+
+    def __init__(self, wanted: Iterable[Table], advance: Advance = int) -> None:
+        self._keys = {table: _core.KeysBuilder() for table in wanted if table.kind == "key"}
+        self._lists = {t: _core.ListsBuilder(t.key) for t in wanted if t.kind == "list"}
+        self._advance = advance
+        features = {table.key: AsStored() for table in self._keys}
+        self.plan = Plan(features, packed=True).core if features else None
+
+    def add(self, job: _core.Job) -> None:
+        raise_if_stopped()
+        columns = job.take_batch(self.plan) if self.plan else {}
+        for (_, key), of_keys in self._keys.items():
+            of_keys.add(columns[key].values, columns[key].row_splits, job)
+        for of_lists in self._lists.values():
+            of_lists.add(job)
+        self._advance(len(job))
+
+    def finish(self, records: int, identity: tuple[int, int]) -> dict[Table, Any]:
+        keys = {t: of.finish(identity, t.key, raise_if_stopped) for t, of in self._keys.items()}
+        return keys | {t: of.finish(records, identity) for t, of in self._lists.items()}
+
+
 def build_tables(
     files: Files,
     wanted: Iterable[Table],
     records: int,
     on_loss: OnLoss | None = None,
-    advance: Callable[[int], object] = int,
+    advance: Advance = int,
 ) -> dict[Table, Any]:
     """Of the only file of `files`, which has so many `records`. Raises `_core.Fault`."""
-    identity = identity_of(files.sources[0])
-    keys = {table: _core.KeysBuilder() for table in wanted if table.kind == "key"}
-    lists = {table: _core.ListsBuilder(table.key) for table in wanted if table.kind == "list"}
-    plan = Plan({table.key: AsStored() for table in keys}, packed=True).core if keys else None
-    jobs = jobs_in_order(files, plan, _RECORDS_AT_ONCE, 1, most_bytes=_BYTES_AT_ONCE)
-    try:
+    identity, builders = identity_of(files.sources[0]), Builders(wanted, advance)
+    jobs = jobs_in_order(files, builders.plan, _RECORDS_AT_ONCE, 1, most_bytes=_BYTES_AT_ONCE)
+    with closing(jobs):
         for job in sound(jobs, on_loss):
-            raise_if_stopped()
-            columns = job.take_batch(plan) if plan else {}
-            for (_, key), of_keys in keys.items():
-                of_keys.add(columns[key].values, columns[key].row_splits, job.place(0)[1])
-            for of_lists in lists.values():
-                of_lists.add(job)
-            advance(len(job))
-    finally:
-        jobs.close()
-    built = {table: builder.finish(records, identity) for table, builder in lists.items()}
-    return built | {
-        table: of.finish(identity, table.key, raise_if_stopped) for table, of in keys.items()
-    }
+            builders.add(job)
+    return builders.finish(records, identity)
+
+
+def tables_of(kind: str, keys: Iterable[str]) -> list[Table]:
+    tables = [Table(kind, key) for key in dict.fromkeys(keys)]
+    for table in tables:
+        if not isinstance(table.key, str):
+            raise TypeError(f"a key must be a str, got {table.key!r}")
+    return tables
