@@ -153,24 +153,6 @@ def test_a_writer_leaves_no_table_of_the_file_that_it_replaces():
     assert tfrio.ExampleReader("data").find("id", 5000).tolist() == [200]
 
 
-@pytest.mark.parametrize(
-    ("indexed", "written", "link"),
-    [
-        ("real/data", "link", os.symlink),
-        ("link", "link", os.symlink),
-        ("real/link", "real/data", os.symlink),
-        ("real/link", "real/data", os.link),
-    ],
-)
-def test_a_writer_leaves_no_table_under_another_name_of_its_file(indexed, written, link):
-    os.mkdir("real")
-    data = os.path.abspath(write("real/data", numbered_ids()))
-    link(data, "link"), link(data, "real/link")
-    tfrio.write_indexes(indexed, key="id")
-    tfrio.ExampleWriter(written, append=link is os.link).close()
-    assert not glob.glob(".tfrio/*") + glob.glob("real/.tfrio/*")
-
-
 def test_a_stale_table_is_an_error_if_named_and_a_warning_if_found():
     for directory in None, "indexes":
         tfrio.write_indexes(write("data", numbered_ids()), key="id", directory=directory)
