@@ -30,7 +30,7 @@ def interpreter(name: str | None) -> str:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not installed.exists() or installed.read_text() != requirements.read_text():
             print(f"installing {requirements.name} into {folder}", file=sys.stderr)
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
             pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
             subprocess.run([*pip, "numpy", "-r", requirements], check=True)
             installed.write_text(requirements.read_text())

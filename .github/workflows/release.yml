@@ -9,6 +9,9 @@ permissions:
   contents: read
 
 jobs:
+  test:
+    uses: ./.github/workflows/test.yml
+
   sdist:
     runs-on: ubuntu-latest
     steps:
@@ -35,7 +38,7 @@ jobs:
 
   publish:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: [sdist, wheels]
+    needs: [test, sdist, wheels]
     runs-on: ubuntu-latest
     environment: pypi
     permissions:
