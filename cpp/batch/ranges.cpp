@@ -9,28 +9,8 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kListsAhead = 16;
-constexpr size_t kPrefetchBytes = 1024;
-
-// A field whose length is written when this ends. Protobuf allows a length with spare bytes.
-class OpenField {
- public:
-  static constexpr size_t kLengthBytes = 5;
-
-  OpenField(Buffer& out, uint8_t tag) : out_(out) {
-    *out.grow(1 + kLengthBytes) = tag;
-    start_ = out.size();
-  }
-  ~OpenField() {
-    uint8_t* const length = out_.data() + start_ - kLengthBytes;
-    for (size_t i = 0; i < kLengthBytes; ++i) {
-      length[i] = ((out_.size() - start_) >> 7 * i & 0x7f) | (i + 1 < kLengthBytes ? 0x80 : 0);
-    }
-  }
-
- private:
-  Buffer& out_;
-  size_t start_;
-};
+constexpr size_t kPagesAhead = 8, kRangesAhead = 2;
+constexpr size_t kPrefetchBytes = 2048;
 
 Kind kind_of(ListForm form) {
   switch (form) {
@@ -60,15 +40,14 @@ size_t size_of_values(Span packed, Kind kind, uint64_t count) {
   return at;
 }
 
-Span without_tags(Span unpacked, Kind kind, Buffer& packed) {
-  packed.resize(0);
-  for (size_t at = 0; at < unpacked.size; ++at) {
-    const Span rest{unpacked.data + at, unpacked.size - at};
-    const size_t size = size_of_values(rest, kind, 1);
-    packed.append({rest.data, size});
-    at += size;
+// One early touch finds a range's page, so that the fetches of its other lines need not wait.
+TFRIO_INLINE void prefetch_after(const Records& stored, size_t row) {
+  const auto at = [&](size_t n) { return stored.begin()[std::min(n, stored.size() - 1)].payload; };
+  __builtin_prefetch(at(row + kPagesAhead).data, 0, 2);
+  const Span coming = at(row + kRangesAhead);
+  for (size_t done = 0; done < std::min(coming.size, kPrefetchBytes); done += 64) {
+    __builtin_prefetch(coming.data + done, 0, 2);
   }
-  return packed.span();
 }
 
 std::vector<OpenFile> mapped_among(const Selection& selection, const ListsByShard& tables) {
@@ -90,6 +69,50 @@ struct RangeReader::Cut {
   uint64_t before;     // what the list has before the first of them
   uint64_t start, stop;
   Extent extent;  // of those pieces, in the payload
+
+  // Calls `visit(bytes, before, end)` for each piece, with the values that the list has before it
+  // and up to its end. `stored` is the `extent` of the record.
+  template <class Visit>
+  void for_each_piece(Span stored, bool verify, Visit&& visit) const {
+    for (uint64_t number = pieces.first, counted = before; number < pieces.last; ++number) {
+      const Lists::Piece piece = lists->piece(number);
+      const uint64_t at = piece.extent.offset - extent.offset;
+      if (at > stored.size || piece.extent.size > stored.size - at) refuse_list_table();
+      const Span bytes{stored.data + at, piece.extent.size};
+      if (verify && crc32c::of(bytes) != piece.checksum) {
+        throw Fault(Cause::corrupt,
+                    "a piece of the list does not match its checksum in the list table");
+      }
+      visit(bytes, std::exchange(counted, piece.end), piece.end);
+    }
+  }
+
+  // Of any form but steps.
+  void read_list(Span stored, bool verify, StoredList& list) const {
+    const Kind kind = kind_of(pieces.form);
+    list.start(kind);
+    if (pieces.form == ListForm::values) {
+      return for_each_piece(stored, verify, [&](Span value, auto, auto) { list.push(value); });
+    }
+    if (pieces.form >= ListForm::unpacked_floats) {
+      return for_each_piece(stored, verify, [&](Span block, uint64_t number, auto) {
+        for (size_t at = 0; at < block.size && number < stop; ++number) {
+          const size_t size = size_of_values({block.data + at, block.size - at}, kind, 1);
+          if (number >= start) list.push({block.data + at, size});
+          at += size + 1;
+        }
+      });
+    }
+    Span run{stored.data, 0};  // Blocks that touch are one chunk, as those of one value must be.
+    for_each_piece(stored, verify, [&](Span block, uint64_t first, uint64_t end) {
+      const size_t skipped = size_of_values(block, kind, std::max(first, start) - first);
+      block = {block.data + skipped, block.size - skipped};
+      if (stop < end) block.size = size_of_values(block, kind, stop - std::max(first, start));
+      if (run.size && run.end() != block.data) list.push(std::exchange(run, {}));
+      run = {run.size ? run.data : block.data, run.size + block.size};
+    });
+    if (kind != Kind::none) list.push(run);
+  }
 };
 
 std::optional<RangeReader> RangeReader::of(std::shared_ptr<const Plan> plan) {
@@ -112,17 +135,20 @@ std::optional<RangeReader> RangeReader::of_whole_lists(std::shared_ptr<const Pla
   return plan->fields().size() == 1 ? std::optional(RangeReader(plan, 0)) : std::nullopt;
 }
 
+void RangeReader::check_map(ListForm form) const {
+  const bool is_absent = form == ListForm::absent;
+  if (is_absent ? !field().required : field().in_lists == (form == ListForm::steps)) return;
+  throw Fault(Cause::parse,
+              field().in_lists ? "the feature list is missing"
+              : is_absent      ? "the feature is missing"
+                               : "the record has a feature list of this key",
+              key());
+}
+
 uint64_t RangeReader::length(const Lists& lists, Lists::List list) const {
   const auto refuse = [&](const std::string& why) { throw Fault(Cause::parse, why, key()); };
-  const char* const missing =
-      field().in_lists ? "the feature list is missing" : "the feature is missing";
-  if (list.form == ListForm::absent) {
-    if (field().required) refuse(missing);
-    return 0;
-  }
-  if (field().in_lists != (list.form == ListForm::steps)) {
-    refuse(field().in_lists ? missing : "the record has a feature list of this key");
-  }
+  check_map(list.form);
+  if (list.form == ListForm::absent) return 0;
   const Kind kind = kind_of(list.form), wanted = info(field().dtype).kind;
   if (kind != Kind::none && wanted != Kind::none && kind != wanted) {
     refuse(std::string("found ") + list_name(kind) + " where " + list_name(wanted) +
@@ -156,7 +182,10 @@ void RangeReader::lengths(const Lists& lists, const int64_t* records, size_t cou
 
 RangeReader::Cut RangeReader::in_stored_units(const Lists& lists, Lists::List list,
                                               Range range) const {
-  if (unit_ == 0) return {&lists, {list.form, 0, 0}, 0, 0, lists.count(list), {0, 0}};
+  if (unit_ == 0) {
+    check_map(list.form);
+    return {&lists, {list.form, 0, 0}, 0, 0, lists.count(list), {0, 0}};
+  }
   const auto items = static_cast<int64_t>(length(lists, list));
   if (range.start < 0 || range.start > range.stop || range.stop > items) {
     throw std::out_of_range("a range reaches outside its row");
@@ -221,90 +250,59 @@ void RangeReader::narrow(Selection& selection, const ListsByShard& tables,
   cut_all(selection, tables, ranges);
 }
 
-// `stored` is the cut's extent of the real record.
-void RangeReader::write_record(const Cut& cut, Span stored, bool verify, Buffer& out) const {
-  const ListForm form = cut.pieces.form;
-  if (form == ListForm::absent) return;
-  const OpenField map(out, form == ListForm::steps ? wire::kFeatureLists : wire::kContext);
-  const OpenField entry(out, wire::kItem);
-  {
-    const OpenField name(out, wire::kKey);
-    out.append(span_of(key()));
+// Throws a Fault whose `record` is the row.
+Column RangeReader::decode(const std::vector<Cut>& cuts, const Records& stored, bool verify) const {
+  Collected collected;
+  collected.begin(field(), 0, cuts.size());
+  if (!field().in_lists && field().count == kAnyCount && field().dtype != DType::bytes) {
+    size_t values = 0;
+    for (const Cut& cut : cuts) values += std::min(cut.stop - cut.start, cut.extent.size);
+    expect_rows(collected.values, values, info(field().dtype).size);
   }
-  const OpenField value(out, wire::kValue);
-  const Kind kind = kind_of(form);
-  std::optional<OpenField> list, joined;
-  if (kind != Kind::none) list.emplace(out, wire::tag(static_cast<uint32_t>(kind), wire::kBytes));
-  if (form >= ListForm::one_value) joined.emplace(out, wire::kItem);
-
+  StoredList list;
   Buffer scratch;
-  uint64_t before = cut.before;
-  for (uint64_t number = cut.pieces.first; number < cut.pieces.last; ++number) {
-    const Lists::Piece piece = cut.lists->piece(number);
-    const uint64_t at = piece.extent.offset - cut.extent.offset;
-    if (at > stored.size || piece.extent.size > stored.size - at) refuse_list_table();
-    Span bytes{stored.data + at, piece.extent.size};
-    if (verify && crc32c::of(bytes) != piece.checksum) {
-      throw Fault(Cause::corrupt,
-                  "a piece of the list does not match its checksum in the list table", key());
+  for (size_t row = 0; row < cuts.size(); ++row) try {
+      prefetch_after(stored, row);
+      const Cut& cut = cuts[row];
+      const Span bytes = stored.begin()[row].payload;
+      const bool has_key = cut.pieces.form != ListForm::absent;
+      if (field().in_lists) {
+        cut.for_each_piece(bytes, verify, [&](Span step, auto, auto) {
+          collected.add_step(field(), step, list, scratch);
+        });
+        collected.end_steps(field(), row, has_key, cut.pieces.last - cut.pieces.first);
+      } else {
+        cut.read_list(bytes, verify, list);
+        collected.add_list(field(), row, has_key, list, false, scratch);
+      }
+    } catch (const wire::Malformed& error) {
+      refuse_row(row, not_an_example(error), key());
+    } catch (Fault& fault) {
+      fault.key = key();
+      throw fault.at(Fault::kUnknown, row);
     }
-    if (!joined) {
-      const OpenField item(out, wire::kItem);
-      out.append(bytes);
-      continue;
-    }
-    if (form >= ListForm::unpacked_floats) bytes = without_tags(bytes, kind, scratch);
-    const uint64_t first = std::max(before, cut.start);
-    const size_t skipped = size_of_values(bytes, kind, first - before);
-    bytes = {bytes.data + skipped, bytes.size - skipped};
-    if (cut.stop < piece.end) bytes.size = size_of_values(bytes, kind, cut.stop - first);
-    out.append(bytes);
-    before = piece.end;
-  }
+  Assembly assembly{false, false};
+  return assemble(plan_->features()[0], &collected, cuts.size(), assembly);
 }
 
 void RangeReader::read(Job& job, Selection& selection, const ListsByShard& tables,
                        const Range* ranges, ReadOptions options) const {
   options.on_error = OnError::raise;
   const std::vector<Cut> cuts = cut_all(selection, tables, ranges);
-  Records stored = selection.gather(options);
+  Records& stored = job.records = selection.gather(options);
   if (stored.error) throw *stored.error;
   for (OpenFile& table : mapped_among(selection, tables)) stored.files.push_back(std::move(table));
+  for (size_t i = 0; i < cuts.size(); ++i) stored.begin()[i].offset -= cuts[i].extent.offset;
 
-  Buffer written;
-  size_t expected = 0;
-  for (const Cut& cut : cuts) expected += cut.extent.size + key().size() + 64;
-  written.reserve(expected);
   const MappedRead reading(stored.files);
-  for (size_t i = 0; i < cuts.size(); ++i) {
-    const Span coming = stored.begin()[std::min(i + 2, cuts.size() - 1)].payload;
-    for (size_t at = 0; at < std::min(coming.size, kPrefetchBytes); at += 64) {
-      prefetch(coming.data, at);
-    }
-    Record& record = stored.begin()[i];
-    record.offset -= cuts[i].extent.offset;
-    const size_t start = written.size();
-    try {
-      write_record(cuts[i], record.payload, options.verify, written);
-    } catch (Fault& fault) {
-      check_unchanged(stored.files);
-      throw record.locate(fault);
-    }
-    record.payload.size = written.size() - start;
+  try {
+    Column column = decode(cuts, stored, options.verify);
+    job.batch.emplace(Batch{plan_, {}}).columns.push_back(std::move(column));
+  } catch (Fault& fault) {
+    check_unchanged(stored.files);  // A change explains any other fault.
+    throw fault.record == Fault::kUnknown ? fault : stored.begin()[fault.record].locate(fault);
   }
   check_unchanged(stored.files);
-
-  const Block block = Block::of(std::move(written));
-  const uint8_t* next = block.bytes.data;
-  for (Record& record : stored)
-    record.payload.data = std::exchange(next, next + record.payload.size);
-  job.records.items = std::move(stored.items);
-  job.records.owners.push_back(block.owner);
-  options.verify = false;
-  run(job, plan_, options);
-  if (!job.records.error) return;
-  job.records.error->evidence.clear();  // Advice would describe a record that is not the user's.
-  throw *job.records.error;
 }
 
 }  // namespace tfrio

@@ -1,6 +1,5 @@
-// Parts of long lists. Each range is checked by its pieces' checksums, and becomes a small record
-// that holds nothing else. The ordinary decoder reads those, so every spec decodes as it always
-// does.
+// Parts of long lists. Each range is checked by its pieces' checksums. The decoder's own collector
+// then takes it for a record's whole list, so every spec decodes as it always does.
 #pragma once
 
 #include "batch/gather.h"
@@ -42,12 +41,13 @@ class RangeReader {
 
   const Field& field() const { return plan_->fields()[0]; }
   bool counts_bytes() const { return field().count != kAnyCount && !field().in_lists; }
+  void check_map(ListForm form) const;
   uint64_t length(const Lists& lists, Lists::List list) const;
   Cut in_stored_units(const Lists& lists, Lists::List list, Range range) const;
   Cut cut(const Lists& lists, Lists::List list, Range range) const;
   std::vector<Cut> cut_all(Selection& selection, const ListsByShard& tables,
                            const Range* ranges) const;
-  void write_record(const Cut& cut, Span stored, bool verify, Buffer& out) const;
+  Column decode(const std::vector<Cut>& cuts, const Records& stored, bool verify) const;
 
   std::shared_ptr<const Plan> plan_;
   uint64_t unit_;  // the steps, values or bytes of one item; zero for whole lists

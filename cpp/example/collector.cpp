@@ -71,25 +71,37 @@ void Collected::reserve_rows(size_t rows, size_t values_a_row) {
 void Collected::add(const Field& field, size_t record, const Span* entry, bool may_view,
                     StoredList& list, Buffer& scratch) {
   if (field.in_lists) {
-    if (!entry && field.required) refuse(field, "the feature list is missing");
-    int64_t rows = steps.data<int64_t>()[record];
+    int64_t added = 0;
     if (entry) {
       for_each_step(*entry, [&](Span step) {
-        list.clear();
-        list.merge(step);
-        add_row(field, list, false, scratch);
-        ++rows;
+        add_step(field, step, list, scratch);
+        ++added;
       });
     }
-    steps.push(rows);
-    present.push<uint8_t>(entry != nullptr);
-    return;
+    return end_steps(field, record, entry != nullptr, added);
   }
   list.clear();
   if (entry) list.read_entry(*entry);
+  add_list(field, record, entry != nullptr, list, may_view, scratch);
+}
+
+void Collected::add_step(const Field& field, Span feature, StoredList& list, Buffer& scratch) {
+  list.clear();
+  list.merge(feature);
+  add_row(field, list, false, scratch);
+}
+
+void Collected::end_steps(const Field& field, size_t record, bool has_key, int64_t added) {
+  if (!has_key && field.required) refuse(field, "the feature list is missing");
+  steps.push<int64_t>(steps.data<int64_t>()[record] + added);
+  present.push<uint8_t>(has_key);
+}
+
+void Collected::add_list(const Field& field, size_t record, bool has_key, const StoredList& list,
+                         bool may_view, Buffer& scratch) {
   const bool stored = list.kind() != Kind::none;
-  if (field.required && !(field.count == kAnyCount ? entry != nullptr : stored)) {
-    refuse(field, entry ? "the feature has no value" : "the feature is missing");
+  if (field.required && !(field.count == kAnyCount ? has_key : stored)) {
+    refuse(field, has_key ? "the feature has no value" : "the feature is missing");
   }
   if (field.count == kAnyCount) {
     present.push<uint8_t>(stored);

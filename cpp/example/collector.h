@@ -23,7 +23,13 @@ struct Collected {
   // short fixed context field is written in place, at `record`; others are appended.
   void add(const Field& field, size_t record, const Span* entry, bool may_view, StoredList& list,
            Buffer& scratch);
-  // The same, quickly, for a short list of float32 or int64 in a context field of any count.
+  // The parts of that, for a caller with no entry: the list of a context field; or each step of a
+  // feature list, and then how many there were.
+  void add_list(const Field& field, size_t record, bool has_key, const StoredList& list,
+                bool may_view, Buffer& scratch);
+  void add_step(const Field& field, Span feature, StoredList& list, Buffer& scratch);
+  void end_steps(const Field& field, size_t record, bool has_key, int64_t added);
+  // As `add`, quickly, for a short list of float32 or int64 in a context field of any count.
   // Returns false, having added nothing, for any other entry.
   TFRIO_INLINE bool add_usual(Span entry) {
     const auto [kind, stored] = usual::list_of(entry);

@@ -3,6 +3,9 @@
 #include <cmath>
 #include <limits>
 
+#include "base/kernels.h"
+#include "os/cpu.h"
+
 namespace tfrio {
 namespace {
 
@@ -55,6 +58,43 @@ struct Range {
   }
 };
 
+// Casts, and returns the OR of each value less `lowest`. Each kernel is this, compiled for its own
+// instructions.
+template <class To>
+TFRIO_INLINE uint64_t narrow(const int64_t* ints, size_t count, uint64_t lowest, uint8_t* out) {
+  uint64_t bits = 0;
+  for (size_t i = 0; i < count; ++i) {
+    bits |= static_cast<uint64_t>(ints[i]) - lowest;
+    store<To>(out + i * sizeof(To), static_cast<To>(ints[i]));
+  }
+  return bits;
+}
+
+#if defined(__x86_64__)
+template <class To>
+__attribute__((target("avx2"))) uint64_t narrow_avx2(const int64_t* ints, size_t count,
+                                                     uint64_t lowest, uint8_t* out) {
+  return narrow<To>(ints, count, lowest, out);
+}
+#endif
+
+template <class To>
+auto best_narrow() {
+  struct Kernel {
+    const char* name;
+    decltype(&narrow<To>) run;
+  };
+  std::vector<Kernel> kernels;
+#if defined(__x86_64__)
+  if (os::cpu().avx2) kernels.push_back({"avx2", narrow_avx2<To>});
+#endif
+  kernels.push_back({"portable", narrow<To>});
+  return choose_kernel(kernels).run;
+}
+
+template <class To>
+const auto kNarrow = best_narrow<To>();
+
 }  // namespace
 
 const char* list_name(Kind kind) {
@@ -80,13 +120,13 @@ void floats_to(DType dtype, const uint8_t* floats, size_t count, uint8_t* out) {
 }
 
 const int64_t* ints_to(DType dtype, const int64_t* ints, size_t count, uint8_t* out) {
-  visit_arithmetic(dtype, [&](auto zero) { cast_all<int64_t, decltype(zero)>(ints, count, out); });
-  if (info(dtype).size == 8) return nullptr;
-  // Each range is a power of two wide, so one pass of ORs tells whether any value is outside.
   const Range range(dtype);
   const uint64_t lowest = range.lowest;
   uint64_t bits = 0;
-  for (size_t i = 0; i < count; ++i) bits |= static_cast<uint64_t>(ints[i]) - lowest;
+  visit_arithmetic(dtype,
+                   [&](auto zero) { bits = kNarrow<decltype(zero)>(ints, count, lowest, out); });
+  if (info(dtype).size == 8) return nullptr;
+  // Each range is a power of two wide, so the ORs tell whether any value is outside.
   if (bits <= range.highest - lowest) return nullptr;
   while (range.holds(*ints)) ++ints;
   return ints;

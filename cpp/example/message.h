@@ -24,6 +24,12 @@ class StoredList {
   void merge(Span feature);
   // Reads the Feature of a map entry.
   void read_entry(Span entry);
+  // These make a list of chunks that were found in another way.
+  void start(Kind kind) {
+    clear();
+    kind_ = kind;
+  }
+  void push(Span chunk) { chunks_.push(chunk); }
   size_t count() const;
   // Decodes an int64 list that has `count` values.
   void decode_ints(int64_t* out, size_t count) const;
