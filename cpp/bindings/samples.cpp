@@ -74,9 +74,11 @@ class PackedRows {
  public:
   PackedRows(const PackingRules& rules, const Int64Array& layout, const Int64Array& rows)
       : shape_{rows.size(), rules.length}, size_(byte_count(rows.size(), rules.length)) {
-    require(all_below(rows, INT64_MAX / rules.length - 1), "a row is out of range");
     const auto* const first = reinterpret_cast<const Placed*>(layout.data());
-    segments_ = segments_of(rules, first, first + layout.size() / 2, rows.data(), rows.size());
+    const Placed* const last = first + layout.size() / 2;
+    const int64_t end = first == last ? 0 : last[-1].place + last[-1].size;
+    require(all_below(rows, (end + rules.length - 1) / rules.length), "a row is out of range");
+    segments_ = segments_of(rules, first, last, rows.data(), rows.size());
     for (const Segment& segment : segments_) tokens_ += segment.stop - segment.start;
   }
 

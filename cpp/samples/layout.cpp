@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "index/hash.h"
 #include "index/permutation.h"
@@ -8,6 +9,36 @@ namespace tfrio::samples {
 namespace {
 
 constexpr int kDraws = 16;  // More fill the rows no better.
+
+// Sorts by distinct keys below `bound`. A radix sort in place: a layout has no memory for a copy.
+template <class Key>
+void sort_by(Placed* documents, size_t count, uint64_t bound, Key key) {
+  constexpr size_t kBuckets = 256, kFew = 32;
+  if (count <= kFew) {
+    return std::sort(documents, documents + count,
+                     [&](const Placed& a, const Placed& b) { return key(a) < key(b); });
+  }
+  int shift = 0;
+  while ((bound - 1) >> shift >= kBuckets) shift += 8;
+  const auto bucket_of = [&](const Placed& one) { return key(one) >> shift & (kBuckets - 1); };
+  size_t next[kBuckets], end[kBuckets] = {};
+  for (size_t i = 0; i < count; ++i) ++end[bucket_of(documents[i])];
+  std::exclusive_scan(end, end + kBuckets, next, size_t{0});
+  std::partial_sum(end, end + kBuckets, end);
+  // A swap sends one document home. What comes back waits for the next sweep, so no swap of a sweep
+  // waits for the one before.
+  for (size_t left = count; left;) {
+    for (size_t bucket = 0; bucket < kBuckets; ++bucket) {
+      left -= end[bucket] - next[bucket];
+      for (size_t i = next[bucket]; i < end[bucket]; ++i) {
+        std::swap(documents[i], documents[next[bucket_of(documents[i])]++]);
+      }
+    }
+  }
+  for (size_t bucket = 0, start = 0; shift && bucket < kBuckets; start = end[bucket++]) {
+    sort_by(documents + start, end[bucket] - start, uint64_t{1} << shift, key);
+  }
+}
 
 // The documents that have no row yet, ranked by size, and within a size by their shuffled place.
 class Waiting {
@@ -161,18 +192,17 @@ int64_t join(Placed* documents, size_t count, int64_t length, int64_t first_row)
 }
 
 int64_t fit(Placed* documents, size_t count, int64_t length, int64_t first_row, uint64_t key) {
-  std::sort(documents, documents + count, [](const Placed& a, const Placed& b) {
-    return (uint64_t{a.size} << 32 | a.place) < (uint64_t{b.size} << 32 | b.place);
-  });
+  sort_by(documents, count, (length + 1) * count,
+          [count](const Placed& one) -> uint64_t { return one.size * count + one.place; });
   const int64_t rows = fill_rows({documents, count}, static_cast<uint32_t>(length), key + 1);
   // They were filled from the longest document down, and a slice of them should be a fair sample.
   permute(
       Permutation(rows, key + 2), count, [&](size_t i) { return documents[i].place / length; },
       [&](size_t i, int64_t row) {
-        documents[i].place = (first_row + row) * length + documents[i].place % length;
+        documents[i].place = row * length + documents[i].place % length;
       });
-  std::sort(documents, documents + count,
-            [](const Placed& a, const Placed& b) { return a.place < b.place; });
+  sort_by(documents, count, rows * length, [](const Placed& one) -> uint64_t { return one.place; });
+  for (size_t i = 0; i < count; ++i) documents[i].place += first_row * length;
   return rows;
 }
 

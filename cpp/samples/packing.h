@@ -1,4 +1,4 @@
-// Which documents lie where in packed rows. docs/packing.md describes the layout.
+// Which documents lie where in packed rows. docs/formats.md describes the layout.
 //
 // Saved loader states are row numbers, so the layout must never change.
 #pragma once
@@ -46,7 +46,7 @@ struct FileDocuments {
 int64_t lay_out(const PackingRules& rules, const int64_t* lengths, const FileDocuments& file,
                 int64_t first_row, Placed*& out);
 
-// What a batch of `rows` holds, by rising place.
+// What a batch of `rows` holds, by rising place. Each must be a row of the layout.
 std::vector<Segment> segments_of(const PackingRules& rules, const Placed* first, const Placed* last,
                                  const int64_t* rows, size_t row_count);
 

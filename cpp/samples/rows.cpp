@@ -7,15 +7,31 @@
 
 namespace tfrio::samples {
 
+namespace {
+
+// For each row, the document that has its first token. The searches take each step
+// together and without branches, so that they wait for memory together.
+std::vector<const Placed*> openers_of(const int64_t* rows, size_t row_count, int64_t length,
+                                      const Placed* first, const Placed* last) {
+  std::vector<const Placed*> found(row_count, first);
+  for (size_t span = last - first; span > 1; span -= span / 2) {
+    for (size_t i = 0; i < row_count; ++i) {
+      found[i] += found[i][span / 2].place <= rows[i] * length ? span / 2 : 0;
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
 std::vector<Segment> segments_of(const PackingRules& rules, const Placed* first, const Placed* last,
                                  const int64_t* rows, size_t row_count) {
   std::vector<Segment> segments;
   segments.reserve(8 * row_count);
+  const auto openers = openers_of(rows, row_count, rules.length, first, last);
   for (size_t i = 0; i < row_count; ++i) {
     const int64_t low = rows[i] * rules.length, high = low + rules.length;
-    const auto ends_before = [low](const Placed& one) { return one.place + one.size <= low; };
-    for (auto one = std::partition_point(first, last, ends_before);
-         one != last && one->place < high; ++one) {
+    for (const Placed* one = openers[i]; one != last && one->place < high; ++one) {
       const int64_t start = std::max(one->place, low),
                     stop = std::min(one->place + one->size, high);
       const bool has_end = rules.has_end && stop == one->place + one->size;

@@ -205,9 +205,13 @@ class Dataset(ABC):
     def _lengths(self, key: str) -> Int64s:
         """How many values each row has under `key`; -1 for a row that was skipped."""
         lengths = np.full(self._count(), -1, np.int64)
-        with closing(self._with_keys([key])._numbered()) as batches:
+        with closing((alone := self._with_keys([key]))._numbered()) as batches:
             for rows, batch in batches:
-                lengths[rows] = _rows.as_ragged(_rows.column_at(batch, key), key).lengths
+                column = _rows.column_at(batch, key)
+                lengths[rows] = _rows.as_ragged(column, key).lengths
+                if isinstance(column, np.ndarray) and not alone._splits_exactly():
+                    # They may be padded to the longest, and a row by itself is not.
+                    lengths[rows] = [len(_rows.column_at(alone[row], key)) for row in rows]
         return lengths
 
     def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:

@@ -13,7 +13,7 @@ from .. import _rows
 from .._arrays import Int64s, Ragged, Sparse
 from .._keys import digest
 from .._nulls import hides_missing
-from .dataset import Dataset
+from .dataset import Dataset, Keys
 from .part import as_indices, in_range
 from .placement import Placement
 
@@ -72,13 +72,21 @@ class Table(Dataset):
     def read(self, indices: ArrayLike) -> Any:
         return _rows.take(self._columns, in_range(as_indices(indices), self._length))
 
+    def _with_keys(self, keys: Keys) -> Dataset:
+        if isinstance(keys, Mapping):
+            return super()._with_keys(keys)
+        return Table(_rows.only(self._columns, keys))
+
     def _lengths(self, key: str) -> Int64s:
         column = _rows.column_at(self._columns, key)
         return column.lengths if isinstance(column, Ragged) else super()._lengths(key)
 
     def _read_ranges(self, key: str, rows: Int64s, starts: Int64s, stops: Int64s) -> Ragged:
-        if isinstance(column := _rows.column_at(self._columns, key), Ragged):
-            return _rows.ranges_of(column, rows, starts, stops)
+        column = _rows.column_at(self._columns, key)
+        if isinstance(column, Ragged) or (
+            isinstance(column, np.ndarray) and column.flags.c_contiguous
+        ):
+            return _rows.ranges_of(_rows.as_ragged(column, key), rows, starts, stops)
         return super()._read_ranges(key, rows, starts, stops)
 
     def _spec_by_key(self) -> Mapping[Any, Any]:

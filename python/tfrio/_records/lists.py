@@ -105,7 +105,7 @@ class KeyLists:
     def ranges(
         self, records: Int64s, starts: Int64s, stops: Int64s, on_loss: OnLoss, picks: Any = None
     ) -> Any:
-        """With `picks` among the values, a row for each. They are then decoded into their places."""
+        """With `picks` among the values, a row for each, which is decoded into its place."""
         ranges = np.stack([starts, stops], axis=1)
         return self._read(self._ranged, self._unpadded, records, ranges, on_loss, picks)
 

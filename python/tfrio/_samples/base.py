@@ -12,7 +12,8 @@ import numpy as np
 from .._arrays import Int64s
 from .._datasets.dataset import Dataset, Keys, View
 from .._datasets.placement import Placement, Runs
-from .._errors import ParseError
+from .._datasets.wrapping import Table
+from .._errors import ParseError, TFRecordError
 from .._keys import digest
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ def agreed_lengths(source: Dataset, holders: Mapping[str, Dataset], unit: str) -
     for key, holder in others:
         own = holder._lengths(key)
         lengths[own < 0] = -1
-        for row in np.flatnonzero((own != lengths) & (lengths >= 0))[:1].tolist():
+        if (differs := (own != lengths) & (lengths >= 0)).any():
+            row = int(differs.argmax())
             problem = f"has {own[row]} {unit} under {key!r}, but {lengths[row]} under {first!r}"
             raise misfit(source, row, key, problem)
     return lengths.clip(0, out=lengths)
@@ -69,6 +71,19 @@ class Samples(View):
 
     def _placement(self) -> Placement:
         return _SamplePlacement(self._parent._placement(), self._runs, self._identity)
+
+    def _at_hand(self, keys: list[str], rows: Int64s) -> tuple[Dataset, Int64s]:
+        """A source of those keys of the parent's `rows`, and their numbers in it.
+
+        The user's code gives whole rows, so it runs once for all keys, and once for a row.
+        """
+        if not (keys and len(rows) and self._parent._runs_user_code()):
+            return self._parent, rows
+        distinct, places = np.unique(rows, return_inverse=True)
+        whole = Table(self._parent._with_keys(keys).read(distinct))
+        if len(whole) != len(distinct):
+            raise TFRecordError("a row of the source is damaged, and was skipped")
+        return whole, places
 
     def _changed(self, **fields: Any) -> Self:
         twin = copy.copy(self)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
+from .._arrays import Int64s
 from .._datasets.dataset import Dataset
 from .._datasets.part import as_indices, in_range
 from .._datasets.placement import Runs
 from .._datasets.wrapping import as_dataset
+from .._errors import TFRecordError
 from .._features.dtypes import cast
 from .._keys import derive_key, digest
 from .._loader.steps import integer
+from .._threads import Guarded, mapped
 from .base import Samples, agreed_lengths, check_choice, check_keys, misfit
 
 _ADDED = "segment_ids", "positions"
@@ -106,9 +111,24 @@ class Packed(Samples):
     def read(self, indices: ArrayLike) -> dict[str, Any]:
         rows = in_range(as_indices(indices), self._length)
         batch = _core.PackedRows(self._rules, self._layout, rows)
-        ranges, ends = batch.ranges(), list(self._keys.values())
-        tokens = [self._parent._read_ranges(key, *ranges).values for key in self._keys]
-        return dict(zip((*self._keys, *_ADDED), batch.fill(tokens, ends), strict=True))
+        documents, starts, stops = batch.ranges()
+        source, documents = self._at_hand(list(self._keys), documents)
+        tokens = [source._read_ranges(key, documents, starts, stops).values for key in self._keys]
+        columns = batch.fill(tokens, list(self._keys.values()))
+        return dict(zip((*self._keys, *_ADDED), columns, strict=True))
+
+    def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
+        """Python would take longer over a small batch than the core, so several are read as one."""
+        groups = _grouped(batches, self._handy_batch_size())
+        return Guarded(_ungrouped(mapped(self._read_group, groups, threads, prefetch)))
+
+    def _read_group(self, batches: list[Int64s]) -> Iterable[Any]:
+        try:
+            joined = self.read(np.concatenate(batches))
+        except TFRecordError:
+            return map(self.read, batches)  # Those before the damaged one are still delivered.
+        edges = itertools.pairwise(itertools.accumulate(map(len, batches), initial=0))
+        return [{key: rows[start:stop] for key, rows in joined.items()} for start, stop in edges]
 
     def _runs(self, parent: Runs) -> Runs:
         return Runs(self._row_counts)
@@ -127,6 +147,18 @@ class Packed(Samples):
 
     def _handy_batch_size(self) -> int:
         return max(_TOKENS_AT_ONCE // self._rules[0], 1)
+
+
+def _grouped(batches: Iterable[Int64s], rows: int) -> Iterator[list[Int64s]]:
+    rest = iter(batches)
+    for first in rest:
+        yield [first, *itertools.islice(rest, max(rows // max(len(first), 1) - 1, 0))]
+
+
+def _ungrouped(groups: Guarded[Iterable[Any]]) -> Generator[Any, None, None]:
+    with closing(groups):
+        for group in groups:
+            yield from group
 
 
 def _end_token(source: Dataset, key: str, end: Any, rows: NDArray[Any]) -> NDArray[Any]:

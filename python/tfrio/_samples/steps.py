@@ -99,26 +99,32 @@ class Steps(Samples):
     def read(self, indices: ArrayLike) -> dict[str, Any]:
         rows = in_range(as_indices(indices), len(self))
         episodes = np.searchsorted(self._starts, rows, "right") - 1
-        places = episodes, rows - self._starts[episodes], self._counts[episodes]
+        steps, lengths = rows - self._starts[episodes], self._counts[episodes]
+        stored = self._at_hand([key for key in self._keys if key not in self._columns], episodes)
         batch, masks = {}, {}
         for key, offsets in self._keys.items():
+            holder, numbers = (self._columns[key], episodes) if key in self._columns else stored
             if offsets is None:
-                distinct, picks = np.unique(episodes, return_inverse=True)
-                batch[key] = _rows.take(self._holder(key)._read_key(key, distinct), picks)
+                distinct, picks = np.unique(numbers, return_inverse=True)
+                batch[key] = _rows.take(holder._read_key(key, distinct), picks)
             else:
-                batch[key], masks[key] = self._window(key, offsets, places)
-        return batch | dict(zip(_ADDED, (*places, masks), strict=True))
+                batch[key], masks[key] = self._window(holder, key, numbers, steps, lengths)
+        return batch | dict(zip(_ADDED, (episodes, steps, lengths, masks), strict=True))
 
-    def _window(self, key: str, offsets: Int64s, places: tuple[Any, ...]) -> tuple[Any, Any]:
-        *ranges, picks, inside = _core.plan_windows(*places, offsets, self._pad == "edge")
-        is_padded = self._pad == "zero" and not inside.all()
-        if is_padded and not inside.any():  # A step must show what kind of zero it is to be.
-            episode, step = places[0][:1], places[1][:1]
-            ranges = [episode, step, step + 1]
-        values = self._holder(key)._read_picked(key, ranges, picks)
-        return _shaped(
-            _zeroed(values, ~inside.ravel()) if is_padded else values, inside.shape
-        ), inside
+    def _window(
+        self, holder: Dataset, key: str, episodes: Int64s, steps: Int64s, lengths: Int64s
+    ) -> tuple[Any, NDArray[np.bool_]]:
+        offsets, pads_with_edge = self._keys[key], self._pad == "edge"
+        *ranges, picks, inside = _core.plan_windows(
+            episodes, steps, lengths, offsets, pads_with_edge
+        )
+        has_zeros = not (pads_with_edge or inside.all())
+        if has_zeros and not inside.any():  # A step must show what kind of zero it is to be.
+            ranges = [episodes[:1], steps[:1], steps[:1] + 1]
+        values = holder._read_picked(key, ranges, picks)
+        if has_zeros:
+            values = _zeroed(values, ~inside.ravel())
+        return _shaped(values, inside.shape), inside
 
     def _runs(self, parent: Runs) -> Runs:
         line = slice(None) if parent.rows is None else parent.rows
