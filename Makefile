@@ -12,7 +12,7 @@ WHEEL = .venvs/build/bin/python $(PIP) wheel --no-deps --no-build-isolation \
 	--config-settings=build-dir=build/core
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-browser test-without-jpeg lint bench clean
+.PHONY: demo test test-python test-races test-browser test-without-jpeg lint bench clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -29,6 +29,13 @@ test-without-jpeg: .venvs/test/tfrio
 	.venvs/test/bin/python -m zipfile --extract build/without-jpeg/*.whl build/without-jpeg
 	PYTHONPATH=$(CURDIR)/build/without-jpeg TFRIO_EXPECT_JPEG=Pillow .venvs/test/bin/python -m pytest \
 		tests/images/test_pixels.py tests/images/test_bad_input.py tests/images/test_formats.py
+
+# These two take another Python: make test-races PYTHON=python3.14t
+test-python:
+	.ci/python $(PYTHON)
+
+test-races:
+	.ci/python --races $(PYTHON)
 
 # This needs Chromium on the path: Debian's package is chromium.
 test-browser: .venvs/browser/tfrio

@@ -46,4 +46,6 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get update -qq && sudo apt-get install -qq libjpeg-dev zlib1g-dev
-      - run: make test-light
+      - run: make test-python
+      - run: make test-races
+        if: endsWith(matrix.python, 't')

@@ -7,6 +7,7 @@
 
 #include "base/fault.h"
 #include "bindings/gil.h"
+#include "bindings/sharing.h"
 #include "example/dtype.h"
 
 namespace py = pybind11;

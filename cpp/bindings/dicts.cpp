@@ -28,6 +28,7 @@ class DictEncoder {
       if (has_spec_) return 0;
       sorted_.clear();
       keys_.clear();
+      const Exclusive items(record);
       for (const auto& item : py::reinterpret_borrow<py::dict>(record)) add_key(item.first, {});
       sort_keys();
       if (!take_values(record)) return 0;
@@ -102,6 +103,7 @@ class DictEncoder {
 
   // Whether the record has no other keys than `keys_`.
   bool take_values(py::handle record) {
+    const Exclusive items(record);
     Py_ssize_t used = 0;
     for (Key* key : sorted_) {
       key->value = py::reinterpret_borrow<py::object>(

@@ -22,13 +22,12 @@ class Fetcher {
   }
 
   py::object fetch(int64_t number) try {
-    const auto [shard, record] = catalog_.find(number);
-    if (!shard || !shard->file || !shard->file->mapping()) return py::none();
-    // These copies outlive a change to the catalog while the GIL is released.
-    const std::shared_ptr<const Offsets> offsets = shard->offsets;
+    const auto [shard, record] = find(number);
+    if (!shard.file || !shard.file->mapping()) return py::none();
+    const Offsets* const offsets = shard.offsets.get();
     std::vector<OpenFile> files;
     files.reserve(2);
-    files.push_back({shard->file, 0});
+    files.push_back({shard.file, 0});
     if (const auto& table = offsets->table().mapped()) files.push_back({table, 0, false});
     const MappedRead reading(files);
     const std::optional<Span> payload = sound_payload(*files[0].file, offsets->frame(record));
@@ -44,6 +43,18 @@ class Fetcher {
   }
 
  private:
+  // The copy outlives a change to the catalog by another thread.
+  std::pair<Shard, uint64_t> find(int64_t number) const {
+    const Exclusive catalog(held_catalog_);
+    const auto [shard, record] = catalog_.find(number);
+    return {shard ? *shard : Shard{}, record};
+  }
+
+  std::unique_ptr<Decoder> swap_idle(std::unique_ptr<Decoder> decoder) {
+    const Exclusive idle(held_catalog_);
+    return std::exchange(idle_decoder_, std::move(decoder));
+  }
+
   std::optional<Span> sound_payload(const LocalFile& file, Extent frame) const {
     const uint64_t size = frame.size - kFrameOverhead;
     if (size > options_.max_record_bytes || frame.offset + frame.size > file.size()) return {};
@@ -57,7 +68,7 @@ class Fetcher {
 
   py::object decode(Span payload, Results& results) {
     // Taken out while it is used, since another thread may come in meanwhile.
-    std::unique_ptr<Decoder> decoder = std::move(idle_decoder_);
+    std::unique_ptr<Decoder> decoder = swap_idle(nullptr);
     if (!decoder) decoder = std::make_unique<Decoder>(plan_->plan);
     Batch batch;
     {
@@ -67,7 +78,7 @@ class Fetcher {
       batch = decoder->finish();
     }
     py::object columns = results.columns(batch, *plan_);
-    idle_decoder_ = std::move(decoder);
+    swap_idle(std::move(decoder));
     return columns;
   }
 

@@ -311,6 +311,12 @@ void register_ranges(py::module_& module) {
       });
 }
 
+Selection select(py::handle self, const int64_t* numbers, size_t count) {
+  auto& catalog = self.cast<Catalog&>();
+  const Exclusive only(self);
+  return catalog.select(numbers, count);
+}
+
 void register_catalog(py::module_& module) {
   py::class_<Selection>(module, "Selection")
       .def("unread",
@@ -350,13 +356,18 @@ void register_catalog(py::module_& module) {
 
   py::class_<Catalog>(module, "Catalog")
       .def(py::init<const std::vector<uint64_t>&>())
-      .def("attach", [](Catalog& self, size_t shard, std::shared_ptr<Offsets> offsets,
-                        std::shared_ptr<LocalFile> file) { self.attach(shard, offsets, file); })
-      .def("select",
-           [](Catalog& self, const Int64Array& numbers) {
-             return self.select(numbers.data(), numbers.size());
+      .def("attach",
+           [](py::handle self, size_t shard, std::shared_ptr<Offsets> offsets,
+              std::shared_ptr<LocalFile> file) {
+             auto& catalog = self.cast<Catalog&>();
+             const Exclusive only(self);
+             catalog.attach(shard, offsets, file);
            })
-      .def("select_one", [](Catalog& self, int64_t number) { return self.select(&number, 1); });
+      .def("select",
+           [](py::handle self, const Int64Array& numbers) {
+             return select(self, numbers.data(), numbers.size());
+           })
+      .def("select_one", [](py::handle self, int64_t number) { return select(self, &number, 1); });
 }
 
 }  // namespace

@@ -45,8 +45,9 @@ void teach_numpy_bfloat16() {
     py::module_::import("ml_dtypes");
   } catch (py::error_already_set& error) {
     if (!error.matches(PyExc_ModuleNotFoundError)) throw;
-    const py::str advice = "this needs ml_dtypes, which is not installed: pip install 'tfrio[bfloat16]'";
-    PyErr_SetImportErrorSubclass(PyExc_ModuleNotFoundError, advice.ptr(), py::str("ml_dtypes").ptr(), nullptr);
+    const py::str advice = "this needs ml_dtypes, which is not installed: pip install ml_dtypes";
+    PyErr_SetImportErrorSubclass(PyExc_ModuleNotFoundError, advice.ptr(),
+                                 py::str("ml_dtypes").ptr(), nullptr);
     throw py::error_already_set();
   }
 }
@@ -77,13 +78,11 @@ Borrowed::Borrowed(py::handle object) {
 }
 
 py::dtype numpy_dtype(DType dtype) {
-  static PyObject* known[256];
-  PyObject*& entry = known[static_cast<uint8_t>(dtype)];
-  if (!entry) {
+  static Lazy known[256];
+  return py::reinterpret_borrow<py::dtype>(known[static_cast<uint8_t>(dtype)].get([dtype] {
     if (dtype == DType::bfloat16) teach_numpy_bfloat16();
-    entry = py::dtype(dtype == DType::bytes ? "O" : info(dtype).name).release().ptr();
-  }
-  return py::reinterpret_borrow<py::dtype>(entry);
+    return py::dtype(dtype == DType::bytes ? "O" : info(dtype).name);
+  }));
 }
 
 DType dtype_of(const py::dtype& dtype) {

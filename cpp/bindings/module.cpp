@@ -1,6 +1,6 @@
 #include "bindings/bindings.h"
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   using namespace tfrio::bindings;
   module.attr("VERSION") = TFRIO_VERSION;
   register_faults(module);

@@ -10,9 +10,9 @@ constexpr char kMissingValue[] =
 py::object numpy(const char* name) { return py::module_::import("numpy").attr(name); }
 
 bool is_numpy_float(py::handle value) {
-  static PyObject* floating = nullptr;
-  if (!floating) floating = numpy("floating").release().ptr();
-  return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(floating));
+  static Lazy floating;
+  const py::handle type = floating.get([] { return numpy("floating"); });
+  return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 
 bool has_masked_values(const py::array& array) {
@@ -22,10 +22,9 @@ bool has_masked_values(const py::array& array) {
 
 // NumPy turns the nulls of Arrow, Polars and pandas into NaN, and drops the masks in a sequence.
 bool hides_missing_values(py::handle container) {
-  static PyObject* ask = nullptr;
-  if (!ask)
-    ask = py::object(py::module_::import("tfrio._nulls").attr("hides_missing")).release().ptr();
-  return call_python(py::handle(ask), container).cast<bool>();
+  static Lazy ask;
+  const auto find = [] { return py::module_::import("tfrio._nulls").attr("hides_missing"); };
+  return call_python(ask.get(find), container).cast<bool>();
 }
 
 // A key may come from someone else's file, so its control characters are escaped.
@@ -169,6 +168,7 @@ Shape Values::add_packed(const PackedBytes& packed) {
 }
 
 Shape Values::add_sequence(py::handle value, int depth) {
+  const Exclusive items(value);
   Shape shape;
   int64_t length = 0;
   for (; length < PySequence_Fast_GET_SIZE(value.ptr()); ++length) {

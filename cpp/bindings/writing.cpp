@@ -2,6 +2,7 @@
 #include "bindings/writing.h"
 
 #include <deque>
+#include <mutex>
 
 #include "example/raw.h"
 #include "example/tensor.h"
@@ -52,7 +53,6 @@ class Columns {
     column.splits = kept.splits.empty() ? nullptr : kept.splits.data();
     column.steps = kept.steps.data();
     column.present = kept.present.empty() ? nullptr : kept.present.data();
-    sorted_ = false;
   }
 
   // About how many bytes the records hold.
@@ -67,9 +67,9 @@ class Columns {
     return bytes + 16 * records_;
   }
 
-  // Several threads may do this at once.
+  // After the last `add`, several threads may do this at once.
   py::memoryview encode(size_t begin, size_t end, size_t expected_bytes) {
-    if (!std::exchange(sorted_, true)) sort_columns(columns_);
+    std::call_once(sorted_, [this] { sort_columns(columns_); });
     Buffer frames;
     {
       const ReleaseGil released;
@@ -130,7 +130,7 @@ class Columns {
   const size_t records_;
   std::deque<Kept> kept_;
   std::vector<SourceColumn> columns_;
-  bool sorted_ = true;
+  std::once_flag sorted_;
 };
 
 // Each row of the array as a TensorProto.
