@@ -14,7 +14,7 @@ import tempfile
 import numpy as np
 
 from harness import Contender, Row, cache_folder
-from workloads import EMBEDDINGS, Workload
+from workloads import EMBEDDINGS, FIELD, Workload
 
 IDS = 1_000_000
 SEEKS = 20
@@ -69,6 +69,17 @@ def rapidgzip_seeks(workload, *, threads):
         yield lambda: sum(1 for frame in frames if read(*frame))
 
 
+def indexing(workload, **options):
+    import tfrio
+
+    def one_pass():
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+            results = tfrio.write_indexes(workload.path, directory=folder, **options)
+            return sum(result.records for result in results)
+
+    return one_pass
+
+
 ROWS = [
     *(
         Row(
@@ -93,5 +104,18 @@ ROWS = [
         count=SEEKS,
         must=1,
         note="20 records a second is 50 ms each.",
+    ),
+    *(
+        Row(
+            f"index-{name}",
+            f"`write_indexes`, {title}",
+            Contender("tfrio", indexing, workload, **options),
+            count=workload.records,
+        )
+        for name, title, workload, options in [
+            ("plain", "field", FIELD, {}),
+            ("key", "field, with a key table", FIELD, {"key": "density"}),
+            ("gzip", "embeddings in gzip, with seek points", EMBEDDINGS_GZIP, {}),
+        ]
     ),
 ]

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import multiprocessing
+
+import numpy as np
+
 import workloads
-from harness import Contender, Row
+from harness import Amount, Contender, Row
 from suites.training import count_records, reader_options
+
+VIEW_ROWS, WORKERS = 20_000_000, 4
 
 
 def shuffled_epochs(workload, *, selected):
@@ -32,6 +38,41 @@ def one_key(workload, key, *, filtered):
         return sum(len(batch[key]) for batch in reader.batches(workload.batch))
 
     return filter_pass if filtered else read_pass
+
+
+def own_memory():
+    """This process's share of the memory that no file backs."""
+    with open("/proc/self/smaps_rollup") as lines:
+        fields = dict(line.split()[:2] for line in lines)
+    return 1024 * (int(fields["Pss_Anon:"]) + int(fields["Pss_Shmem:"]))
+
+
+def hold(view, barrier, total):
+    view.read(np.arange(0, len(view), 512))  # This touches every page of its row numbers.
+    barrier.wait()
+    with total.get_lock():
+        total.value += own_memory()
+    barrier.wait()
+
+
+def memory_of_a_row(workload, *, method):
+    """What a large view adds to a process and its workers together, beyond a small one."""
+    import tfrio
+
+    context, reader = multiprocessing.get_context(method), tfrio.RecordReader(workload.path)
+
+    def memory(rows):
+        view = reader.take(np.arange(rows) % workload.records)
+        shared = view, context.Barrier(WORKERS + 1), context.Value("q")
+        workers = [context.Process(target=hold, args=shared) for _ in range(WORKERS)]
+        for worker in workers:
+            worker.start()
+        hold(*shared)
+        for worker in workers:
+            worker.join()
+        return shared[2].value
+
+    return lambda: Amount((-memory(1) + memory(VIEW_ROWS)) / VIEW_ROWS)
 
 
 def selection(workload):
@@ -62,4 +103,14 @@ ROWS = [
     *map(selection, [workloads.FIELD, workloads.TABULAR, workloads.TOKENS]),
     where(workloads.FIELD, "density"),
     where(workloads.TABULAR, "dense_0"),
+    Row(
+        "memory",
+        "a selection, with four spawned workers",
+        Contender("tfrio", memory_of_a_row, workloads.FIELD, method="spawn"),
+        beside=[Contender("forked", memory_of_a_row, workloads.FIELD, method="fork")],
+        unit="B a row",
+        must=8,
+        warm_up=False,
+        max_passes=1,
+    ),
 ]

@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -169,6 +171,26 @@ def test_a_view_holds_row_numbers_alone(reader):
     rows[0] = 7
     assert view[0]["n"] == 0
     assert len(pickle.dumps(view)) < 8 * 100_000 + 5000
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_spawned_workers_share_the_rows_of_a_large_view(paths, method, tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        """if True:
+        import multiprocessing, pickle, sys, numpy as np, tfrio
+        def work(view):
+            assert view.read([5, -1])["n"].values.tolist() == [5, 99]
+            assert len(pickle.loads(pickle.dumps(view))) == 400_000
+            view._part._rows[0] += 1
+        if __name__ == "__main__":
+            view = tfrio.ExampleReader(sys.argv[2:]).take(np.arange(400_000) % 100)
+            for _ in range(2):
+                worker = multiprocessing.get_context(sys.argv[1]).Process(target=work, args=[view])
+                worker.start(), worker.join()
+            print(*view[0]["n"])
+        """
+    )
+    assert subprocess.check_output([sys.executable, script, method, *paths]) == b"2\n"
 
 
 def test_views_go_into_a_mix(reader):

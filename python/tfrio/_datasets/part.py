@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,10 @@ from numpy.typing import ArrayLike
 from .._arrays import Int64s, Ragged, as_integers, splits_of, unchecked_ragged
 from .._core import crc32c
 from .._rows import runs
+
+_LEAST_SHARED_ROWS = 1 << 18
+_MOST_SHARED = 64  # Each takes two file descriptors, and a fork server passes on few.
+_arenas: weakref.WeakKeyDictionary[Listed, Any] = weakref.WeakKeyDictionary()
 
 
 def as_indices(indices: ArrayLike) -> Int64s:
@@ -153,6 +159,27 @@ class Listed(Part):
     def __init__(self, rows: Int64s) -> None:
         self._rows = rows.astype(np.uint32 if rows.max(initial=0) < 2**32 else np.int64)
         self._is_sorted = bool((rows[1:] >= rows[:-1]).all())
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Processes that are spawned share one copy of many rows, as those that are forked do."""
+        from multiprocessing import context, heap
+
+        is_wanted = context.get_spawning_popen() and len(self._rows) >= _LEAST_SHARED_ROWS
+        if is_wanted and self not in _arenas and len(_arenas) < _MOST_SHARED:
+            _arenas[self] = heap.Arena(self._rows.nbytes)
+            shared = np.frombuffer(_arenas[self].buffer, self._rows.dtype)
+            shared[:] = self._rows
+            self._rows = shared
+        if is_wanted and self in _arenas:
+            return self._rows[:0], self._is_sorted, heap.reduce_arena(_arenas[self])
+        return self._rows, self._is_sorted, None
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._rows, self._is_sorted, shared = state
+        if shared is not None:
+            rebuild, arguments = shared
+            _arenas[self] = rebuild(*arguments)
+            self._rows = np.frombuffer(_arenas[self].buffer, self._rows.dtype)
 
     def __len__(self) -> int:
         return len(self._rows)
