@@ -5,6 +5,7 @@
 #include "base/fault.h"
 #include "crc32c/crc32c.h"
 #include "os/memory.h"
+#include "os/mounts.h"
 
 namespace tfrio {
 namespace {
@@ -32,11 +33,14 @@ std::vector<Extent> sampled_extents(uint64_t file_size) {
 }
 
 LocalFile::LocalFile(std::string path, bool map, int descriptor) : path_(std::move(path)) {
-  const Descriptor file = descriptor < 0 ? Descriptor::open(path_) : Descriptor::duplicate(descriptor);
+  const Descriptor file =
+      descriptor < 0 ? Descriptor::open(path_) : Descriptor::duplicate(descriptor);
   status_ = file.status();
   accepted_time_ = status_.modified;
+  accepted_inode_ = status_.inode;
   fingerprint_ = sample(file);
-  if (map && size() > 0 && live_mappings < kMappingBudget) mapping_ = os::map_file(file.number(), size());
+  if (map && size() > 0 && live_mappings < kMappingBudget)
+    mapping_ = os::map_file(file.number(), size());
   // A mapping keeps a flock as a descriptor would, and a process may have many more of them.
   if (!mapping_ && descriptor >= 0) lock_keeper_ = os::map_for_lock(file.number());
   if (mapping_ || lock_keeper_) ++live_mappings;
@@ -75,12 +79,16 @@ uint32_t LocalFile::sample(const Descriptor& file) const {
 }
 
 void LocalFile::check_same_data(const os::FileStatus& now) const {
-  if (!now.same_inode(status_)) throw file_changed("was replaced");
+  const bool renumbered = now.inode != accepted_inode_;
+  if ((renumbered || now.device != status_.device) && !os::renumbers_files(path_))
+    throw file_changed("was replaced");
   if (now.size < size()) throw file_changed("was cut short");
-  if (now.modified == accepted_time_) return;
-  const bool appended = now.size > size() && sample(Descriptor::open(path_)) == fingerprint_;
-  if (!appended) throw file_changed("was changed in place");
+  const bool untouched = now.modified == accepted_time_;
+  if (untouched && !renumbered) return;
+  if (!(untouched || now.size > size()) || sample(Descriptor::open(path_)) != fingerprint_)
+    throw file_changed(renumbered ? "was replaced" : "was changed in place");
   accepted_time_ = now.modified;
+  accepted_inode_ = now.inode;
 }
 
 void LocalFile::check_unchanged() const {
@@ -101,8 +109,7 @@ void LocalFile::release_behind(Extent done) const {
   constexpr uint64_t kStride = 8 << 20;  // Each call interrupts the other threads.
   const uint64_t from = done.offset / kStride * kStride;
   const uint64_t to = std::min(done.offset + done.size, size()) / kStride * kStride;
-  if (mapping_ && to > from)
-    os::release_pages(mapping_ + from, to - from);
+  if (mapping_ && to > from) os::release_pages(mapping_ + from, to - from);
 }
 
 bool LocalFile::absorb_bus_error(const void* address) const {

@@ -57,6 +57,7 @@ class LocalFile {
   mutable std::atomic<uint64_t> misses_{0};
   mutable std::atomic<bool> read_widely_{false};
   mutable std::atomic<int64_t> accepted_time_;
+  mutable std::atomic<uint64_t> accepted_inode_;
   mutable std::atomic<bool> spoiled_{false};
 };
 

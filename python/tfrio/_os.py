@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
+_RENUMBERING_TYPES = ("fuse", "virtiofs", "cifs", "smb")  # As in cpp/os/mounts.cpp.
 _NETWORK_TYPES = ("nfs", "cifs", "smb", "9p", "afs", "fuse.")
 _CLUSTER_TYPES = ("lustre", "ceph", "gpfs", "beegfs", "weka")
 
@@ -31,9 +33,35 @@ after_fork(_renew)
 
 
 def cpu_count() -> int:
-    """The cores that this process may use."""
+    """The cores that this process may use, and that its container's quota pays for."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    return min([cores or 1, *_cpu_quotas()])
+
+
+@functools.cache
+def _cpu_quotas() -> list[int]:
+    """In cores, of each control group from ours up. A container sees its own as the root."""
+    quotas = []
+    for line in _text("/proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        root = "/sys/fs/cgroup/cpu" if controllers else "/sys/fs/cgroup"
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        levels = group.rstrip("/").split("/")
+        for depth in range(1, len(levels) + 1):
+            folder = root + "/".join(levels[:depth])
+            words = " ".join(_text(f"{folder}/{name}") for name in names).split()
+            if len(words) == 2 and words[0].isdigit():  # No quota is "max" or "-1".
+                quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return quotas
+
+
+def _text(path: str) -> str:
+    """What a file of the kernel says, if this system has it."""
+    with contextlib.suppress(OSError), open(path, errors="replace") as file:
+        return file.read()
+    return ""
 
 
 def user_id() -> int:
@@ -54,19 +82,22 @@ def free_bytes(path: str) -> int:
 
 
 @functools.cache
-def _network_devices() -> frozenset[int]:
-    devices = set()
-    with contextlib.suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
-        for line in mounts:
-            kind = line.partition(" - ")[2].partition(" ")[0]
-            if kind == "fuse" or kind.startswith(_NETWORK_TYPES + _CLUSTER_TYPES):
-                devices.add(os.makedev(*map(int, line.split()[2].split(":"))))
-    return frozenset(devices)
+def _file_system_type(device: int) -> str:
+    for line in _text("/proc/self/mountinfo").splitlines():
+        if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
+            return line.partition(" - ")[2].partition(" ")[0]
+    return ""
 
 
 def is_on_network(path: str) -> bool:
-    devices = _network_devices()
-    return bool(devices) and os.stat(path).st_dev in devices
+    kind = _file_system_type(os.stat(path).st_dev)
+    return kind == "fuse" or kind.startswith(_NETWORK_TYPES + _CLUSTER_TYPES)
+
+
+def inode(status: os.stat_result) -> int | None:
+    """A file's number, unless it may change while the file does not, as on a mounted bucket."""
+    renumbers = _file_system_type(status.st_dev).startswith(_RENUMBERING_TYPES)
+    return None if renumbers else status.st_ino
 
 
 def read_at(fd: int, offset: int, size: int) -> bytes:
@@ -118,4 +149,5 @@ def try_lock(fd: int) -> bool:
 
 def unlock(fd: int) -> None:
     """Closing is not enough where a forked child has a copy of the descriptor."""
-    fcntl.flock(fd, fcntl.LOCK_UN)
+    with contextlib.suppress(OSError):  # This file system may have no locks.
+        fcntl.flock(fd, fcntl.LOCK_UN)

@@ -329,6 +329,15 @@ def _is_pinned(fd: int) -> bool:
     return os.fstat(fd).st_nlink > 1
 
 
+@contextlib.contextmanager
+def _needing_locks(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = "tfrio's cache needs a file system with flock; set cache_dir to a local disk"
+        raise OSError(error.errno, message, os.path.dirname(path)) from None
+
+
 def _open_entry(stem: str) -> Entry | None:
     if entry := _open_shared(stem + ".data"):
         mark_used(entry.path)
@@ -340,7 +349,8 @@ def _open_shared(path: str) -> Entry | None:
         entry = Entry(path, os.open(path, os.O_RDONLY))
     except FileNotFoundError:
         return None
-    _os.lock(entry.fd, shared=True)
+    with _needing_locks(path):
+        _os.lock(entry.fd, shared=True)
     if not _is_named(entry.fd, path):
         entry.close()
         return None
@@ -359,7 +369,9 @@ def _exclusively(path: str, flags: int) -> Iterator[int | None]:
         return
     _exclusive_fds.add(fd)
     try:
-        yield fd if _os.try_lock(fd) and _is_named(fd, path) else None
+        with _needing_locks(path):
+            is_locked = _os.try_lock(fd)
+        yield fd if is_locked and _is_named(fd, path) else None
     finally:
         _os.unlock(fd)
         _exclusive_fds.discard(fd)

@@ -92,8 +92,10 @@ class Files:
         """The content of a file, if the cache happens to hold it."""
         try:
             return self.cache.lookup(source, self.variant)
-        except PermissionError:
-            return None
+        except OSError as error:
+            if not str(error.filename).startswith(self.cache.directory):
+                raise
+            return None  # Reading in order needs no cache.
 
     def server_of(self, url: str) -> Server:
         """The same one each time, so that it lists a folder once."""

@@ -22,6 +22,10 @@ Options = Mapping[str, Any] | None
 _TAIL_BYTES = 64  # A file that has grown, and still has these at its old end, was appended to.
 
 
+class Refused(OSError):
+    """A server's answer that asking again would not change."""
+
+
 class Source:
     """One stored file. It holds no descriptor between calls."""
 
@@ -107,7 +111,7 @@ class LocalFile(Source):
 
     def version(self) -> str:
         status = self.status()
-        return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        return f"{_os.inode(status)}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
     def identity(self) -> str:
         return os.path.realpath(self.local_path)

@@ -89,7 +89,7 @@ class FileSink(Sink):
             os.close(self._fd)
             raise BlockingIOError(errno.EBUSY, "another writer has this file open", path)
         status = os.fstat(self._fd)
-        self._inode, self._size = status.st_ino, status.st_size
+        self._inode, self._size = _os.inode(status), status.st_size
         if not keep_open:
             self.release()
 
@@ -99,7 +99,7 @@ class FileSink(Sink):
         kept = self._fd
         fd = os.open(self.name, os.O_WRONLY | os.O_APPEND) if kept is None else kept
         try:
-            if kept is None and os.fstat(fd).st_ino != self._inode:
+            if kept is None and _os.inode(os.fstat(fd)) != self._inode:
                 raise OSError(errno.EBUSY, "another writer has replaced this file")
             yield fd
         except OSError as error:
@@ -135,8 +135,7 @@ class FileSink(Sink):
             self._syncer.wait()
         fd, self._fd = self._fd, None
         if fd is not None:
-            with contextlib.suppress(OSError):
-                _os.unlock(fd)
+            _os.unlock(fd)
             os.close(fd)
 
 
