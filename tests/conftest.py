@@ -6,6 +6,10 @@ import pytest
 # No test may reach a host that it did not start, or the user's own cache.
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",  # Else gcsfs asks the metadata server, and huggingface_hub the real Hub.
+    FETCH_RAW_TOKEN_EXPIRY="false",  # Else gcsfs shows a dummy token to Google.
+    GCSFS_NO_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
     NO_GCE_CHECK="true",
     RAY_USAGE_STATS_ENABLED="0",
     TF_CPP_MIN_LOG_LEVEL="2",

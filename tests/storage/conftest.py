@@ -1,3 +1,6 @@
+import contextlib
+import functools
+import socket
 import subprocess
 import sys
 import textwrap
@@ -5,6 +8,7 @@ import uuid
 
 import pytest
 
+from support.cloud_servers import AzureServer, GcsServer, HubServer
 from support.s3_server import BUCKET, S3Server, storage_options
 from support.web_server import Proxy, WebServer
 
@@ -15,6 +19,18 @@ def cache_dir(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(home))
     return home / "tfrio"
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """A client that overlooked its endpoint would look up its service's name."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **keywords):
+        assert host in ("127.0.0.1", "localhost", b"127.0.0.1"), f"a client asked for {host}"
+        return look_up(host, *arguments, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
 @pytest.fixture
@@ -50,8 +66,9 @@ class Folder:
         self.proxy = proxy
         self.options = storage_options(proxy.url)
 
-    def put(self, files):
-        self.fs.pipe({f"{self.path}/{name}": data for name, data in files.items()}, batch_size=8)
+    def put(self, files, encoding=None):
+        files = {f"{self.path}/{name}": data for name, data in files.items()}
+        self.fs.pipe(files, batch_size=8, **({"ContentEncoding": encoding} if encoding else {}))
 
     def get(self, name):
         return self.fs.cat_file(f"{self.path}/{name}")
@@ -74,9 +91,58 @@ def s3_proxy(s3_server):
 
 @pytest.fixture
 def s3(s3_server, s3_proxy, quick_retries):
-    s3_proxy.log.clear()
-    s3_proxy.tamper = lambda exchange: None
+    s3_proxy.reset()
     return Folder(s3_server, s3_proxy)
+
+
+class StandIn:
+    """As `Folder`, on a server of `cloud_servers`."""
+
+    def __init__(self, server):
+        server.reset()
+        self.proxy, self.options, self.path = server, server.options, uuid.uuid4().hex
+        self.url = f"{server.root}/{self.path}"
+
+    def put(self, files, **keywords):
+        self.proxy.put({f"{self.path}/{name}": data for name, data in files.items()}, **keywords)
+
+    def names(self):
+        ours = (name for name in self.proxy.objects if name.startswith(self.path))
+        return sorted(name.partition("/")[2] for name in ours)
+
+
+@pytest.fixture(scope="session")
+def stand_in():
+    """Starts each kind of server once, if its client is installed."""
+
+    @functools.cache
+    def start(kind, client):
+        pytest.importorskip(client)
+        return servers.enter_context(kind())
+
+    with contextlib.ExitStack() as servers:
+        yield lambda kind, client: StandIn(start(kind, client))
+
+
+@pytest.fixture
+def gcs(stand_in, quick_retries):
+    return stand_in(GcsServer, "gcsfs")
+
+
+@pytest.fixture
+def azure(stand_in, quick_retries):
+    return stand_in(AzureServer, "adlfs")
+
+
+@pytest.fixture
+def hub(stand_in, quick_retries):
+    return stand_in(HubServer, "huggingface_hub")
+
+
+@pytest.fixture
+def store(request):
+    """The fixture that an indirect parameter names."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import email.utils
 import functools
 import http.server
 import itertools
@@ -13,8 +14,10 @@ import tfrio
 from support import frames
 from support.payloads import payloads, read_until, shards, write_files
 from support.s3_server import free_ports
+from support.web_server import Proxy
 from tfrio._storage.cache import Cache
 from tfrio._storage.paths import expand
+from tfrio._storage.sources import Refused
 
 pytest.importorskip("aiohttp")
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -127,7 +130,7 @@ def test_passing_errors_are_retried(web, url, status):
 
 @pytest.mark.parametrize(
     ("status", "error", "requests"),
-    [(404, FileNotFoundError, 1), (403, PermissionError, 1), (400, OSError, 1), (503, OSError, 8)],
+    [(404, FileNotFoundError, 1), (403, PermissionError, 1), (400, Refused, 1), (503, OSError, 8)],
 )
 def test_retries_are_bounded(web, url, status, error, requests):
     web.tamper = lambda exchange: exchange.fail(status)
@@ -214,7 +217,7 @@ def test_credentials_are_sent_and_never_shown(web, url, cache_dir, way):
     given = {"user": url.replace("//", f"//me:{secret}@"), "query": f"{url}?token={secret}"}
     reader = tfrio.RecordReader(given.get(way, url), storage_options=options)
     assert list(pickle.loads(pickle.dumps(reader))) == RECORDS
-    assert all(secret in e.query or "Authorization" in e.request_headers for e in web.log)
+    assert all(secret in e.query or "authorization" in e.request_headers for e in web.log)
 
     (source,) = expand(given.get(way, url), options)
     Cache().materialise(source, source.chunks).close()
@@ -260,3 +263,85 @@ def test_downloaded_bytes_live_as_long_as_their_views_and_no_longer(web, threads
         assert in_large_objects() < 300_000
     finally:
         tracemalloc.stop()
+
+
+SIGNED = (
+    "X-Amz-Credential=k%2F2026%2Fs3&d=a%3B%20filename*=UTF-8''x&X-Amz-Signature=se%2Bcr%7Eet%3D"
+)
+
+
+def test_a_signed_url_is_sent_as_it_is(web):
+    web.files["/a b/é~%x"] = DATA
+    assert list(tfrio.RecordReader(f"{web.url}/a b/é%7E%x?{SIGNED}")) == RECORDS
+    assert web.log[0].target == web.log[-1].target == f"/a%20b/%C3%A9%7E%25x?{SIGNED}"
+
+
+def test_a_signed_url_is_never_shown(web, url, cache_dir):
+    signed = f"{url}?{SIGNED}"
+    web.tamper = lambda exchange: ".tfrio" in exchange.path and exchange.fail(400)
+    reader = tfrio.RecordReader(signed)
+    assert reader[7] == RECORDS[7]
+    loader = tfrio.Loader(reader, 4, shuffle=True)
+    shown = [repr(reader), repr(reader[1:]), repr(loader), repr(loader.state_dict())]
+    shown += [repr(Cache().entries()), *map(str, cache_dir.rglob("*"))]
+    web.files["/data"] = DATA[:-1]
+    faults = [
+        lambda exchange: None,
+        lambda exchange: exchange.fail(400),
+        lambda exchange: exchange.fail(302, {"Location": signed}),
+        lambda exchange: exchange.headers.update({"Content-Length": "nonsense"}),
+    ]
+    for web.tamper in faults:
+        with pytest.raises((OSError, tfrio.TFRecordError), match="/data") as raised:
+            list(tfrio.RecordReader(signed))
+        shown += [str(raised.value), repr(raised.value)]
+    assert not [text for text in shown if "X-Amz" in text or "se%2B" in text or "se+" in text]
+
+
+@pytest.mark.parametrize("status", [400, 401, 405, 501])
+def test_a_refused_look_up_of_an_index_fails_no_read(web, url, status):
+    web.tamper = lambda exchange: ".tfrio" in exchange.path and exchange.fail(status)
+    assert tfrio.RecordReader(url)[7] == RECORDS[7]
+
+
+def test_silence_is_retried_though_it_outlasts_the_time_to_give_up(web, url, monkeypatch):
+    monkeypatch.setattr("tfrio._storage.remote.retries.STALL_SECONDS", 0.2)
+    monkeypatch.setattr("tfrio._storage.remote.retries.GIVE_UP_SECONDS", 0.1)
+    web.tamper = lambda exchange: setattr(exchange, "stall_at", -1)
+    with pytest.raises(OSError, match="gave up after 3 attempts"):
+        tfrio.RecordReader(url)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "100"}, 100),
+        ({"Retry-After": "in 100 s"}, 100),
+        ({"RateLimit": '"api";r=0;t=100'}, 100),
+        ({"Retry-After": "Sun, 06 Nov 1994 08:49:37 GMT"}, 0),
+        ({"Retry-After": "soon"}, 0),
+    ],
+)
+def test_a_server_may_say_when_to_come_back(web, url, monkeypatch, headers, seconds):
+    if headers.get("Retry-After") == "in 100 s":
+        headers = {"Retry-After": email.utils.formatdate(time.time() + 100, usegmt=True)}
+    pauses = []
+    monkeypatch.setattr("tfrio._storage.remote.retries.pause", pauses.append)
+    web.tamper = lambda exchange: pauses or exchange.fail(429, headers)
+    assert list(tfrio.RecordReader(url)) == RECORDS
+    assert pauses == [pytest.approx(seconds, abs=10)]
+
+
+def test_we_do_not_wait_for_hours(web, url):
+    web.tamper = lambda exchange: exchange.fail(503, {"Retry-After": "7200"})
+    with pytest.raises(OSError, match="wait 7200 s"):
+        tfrio.RecordReader(url)
+
+
+@pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
+def test_http_proxy_and_no_proxy(web, url, monkeypatch, exempt):
+    with Proxy() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", exempt)
+        assert list(tfrio.RecordReader(url)) == RECORDS
+    assert len(proxy.log) == (0 if exempt else len(web.log))

@@ -153,3 +153,9 @@ def test_files_inside_an_archive(tmp_path):
         archive.writestr("d/a", frames.framed(RECORDS))
     reader = tfrio.RecordReader(f"zip://d/*::file://{tmp_path}/data.zip")
     assert (list(reader), reader[7]) == (RECORDS, RECORDS[7])
+
+
+def test_indexing_downloads_nothing_and_leaves_nothing(s3, spool):
+    write(s3, "a.gz", index=True)
+    assert (s3.bytes_sent(), os.listdir(spool)) == ({}, [])
+    assert len(read(s3)) == 40

@@ -13,7 +13,7 @@ from .. import _core
 from .._errors import StaleIndexError
 from .._storage.files import Files
 from .._storage.paths import expand, is_url
-from .._storage.sources import LocalFile, Source, local_name
+from .._storage.sources import LocalFile, Refused, Source, local_name
 from .._storage.urls import inside, is_http, public
 from .index import (
     FRAME_OVERHEAD,
@@ -157,6 +157,6 @@ def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _c
         if index := locate(files, source, suffix, None):
             try:
                 return checked(index)
-            except (StaleIndexError, PermissionError) as error:
+            except (StaleIndexError, PermissionError, Refused) as error:
                 warnings.warn(f"passing over a stale or unreadable index: {error}", stacklevel=2)
     return None

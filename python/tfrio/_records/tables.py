@@ -12,7 +12,7 @@ from .._errors import StaleIndexError
 from .._faults import warn
 from .._features.plan import AsStored, Plan
 from .._storage.files import Files
-from .._storage.sources import Source
+from .._storage.sources import Refused, Source
 from .._threads import raise_if_stopped
 from .index import blaming, identity_of
 from .jobs import OnLoss, sound
@@ -64,7 +64,7 @@ class Table(NamedTuple):
         if saved := locate(files, source, self.suffix, directory):
             try:
                 return self.load(files, saved, identity_of(source))
-            except (StaleIndexError, PermissionError) as error:
+            except (StaleIndexError, PermissionError, Refused) as error:
                 if directory is not None:
                     raise
                 warn(f"passing over a stale or unreadable index: {error}")

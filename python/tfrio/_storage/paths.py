@@ -93,7 +93,7 @@ def write_file(path: str | os.PathLike[str], data: Any, storage_options: Options
         return write_atomically(local_name(path), data)
     from .remote.files import Server
 
-    Server(str(path), storage_options).write(str(path), bytes(data))
+    Server(str(path), storage_options).change("write", str(path), bytes(data))
 
 
 def expand(paths: Any, storage_options: Options = None, *, any_name: bool = False) -> list[Source]:
@@ -194,13 +194,17 @@ class _Finder:
             spellings += [(stem.removesuffix(end), end) for end in _ENDS]
         entries = tree.entries(folder) if tree.lists_every_file else None
         best: tuple[list[str], list[str]] | None = None
+        denied: PermissionError | None = None
         for start, end in spellings:
             for width in sorted({5, max(5, len(str(count)))}):
                 names = [f"{start}-{i:0{width}}-of-{count:05}{end}" for i in range(count)]
                 if entries is not None:
                     missing = [name for name in names if name not in entries]
                 else:
-                    missing = [] if tree.find(folder + names[0]) else names
+                    try:
+                        missing = [] if tree.find(folder + names[0]) else names
+                    except PermissionError as error:  # As above, it may only be missing.
+                        missing, denied = names, denied or error
                 if best is None or len(missing) < len(best[1]):
                     best = names, missing
             if best and not best[1]:
@@ -209,7 +213,8 @@ class _Finder:
         paths = [folder + name for name in best[0]]
         self._refuse_unpublished(tree, paths[:1])
         if missing := best[1]:
-            raise _not_found(f"{len(missing)} of {count} shards are missing", folder + missing[0])
+            message = f"{len(missing)} of {count} shards are missing"
+            raise denied or _not_found(message, folder + missing[0])
         return paths
 
     def _refuse_unpublished(self, tree: Tree, paths: list[str]) -> None:

@@ -14,14 +14,14 @@ _CHAIN = re.compile(r"::(?=[a-z][a-z0-9+.-]+://)", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)(?!\[)([^/:\s]*:(?!:|\d+/)[^@\s]*(?:@[^/@\s]*)*)@")
 _HTTP_USER = re.compile(r"(https?://)([^/?\s]*)@", re.IGNORECASE)
 _QUERY = re.compile(r"\?([^\s'\"?/=]*=[^\s'\"]*)")
-_HTTP_QUERY = re.compile(r"(https?://[^\s?#]*)[?#][^\s'\"]*", re.IGNORECASE)
+_HTTP_QUERY = re.compile(r"(https?://[^\s?#]*)[?#]\S*[^\s'\"]", re.IGNORECASE)
 # The parameters with which S3, CloudFront, Cloud Storage and Azure sign a URL.
 _SIGNING = re.compile(
     r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
     r"|access_token|sig|s[eprstv]|spr|sip|srt|sk[a-z]+",
     re.IGNORECASE,
 )
-_PLACE_OPTIONS = ("account_name", "endpoint_url", "host", "port")
+_PLACE_OPTIONS = ("account_name", "endpoint", "endpoint_url", "host", "port")
 _PLAIN_OPTIONS = (*_PLACE_OPTIONS, "region_name", "mode", "addressing_style")
 
 
@@ -53,6 +53,7 @@ def inside(folder: str, relative: str) -> str:
 
 def public(text: str) -> str:
     """A URL, or a message that quotes some, without user, password or query."""
+    text = split_url(text)[0] if is_http(text) else text  # Its query may hold spaces.
     text = _HTTP_USER.sub(r"\1", _USER.sub("", text))
     return _QUERY.sub("", _HTTP_QUERY.sub(r"\1", text))
 
@@ -76,6 +77,7 @@ def _secret_options(options: Mapping[str, Any]) -> Iterator[str]:
             yield from _secret_options(value)
         elif isinstance(value, str) and name not in _PLAIN_OPTIONS:
             yield from (value, value.rpartition(" ")[2])  # As in "Bearer TOKEN".
+            yield from re.findall(r"(?:Key|sig)=([^;&]+)", value)  # Azure's connection strings.
 
 
 def identity(url: str, options: Mapping[str, Any]) -> str:

@@ -54,6 +54,11 @@ class Folder(ABC):
     def publish(self, staged: dict[str, str], obsolete: list[str], is_set: bool) -> None:
         """Give each name to the finished file at a path, and remove the `obsolete` names."""
 
+    def conclude(self, names: list[str], partials: list[str], save_index: bool) -> None:
+        """What follows the publishing of `partials` under these `names`."""
+        if save_index:
+            index_files(list(map(self.path, names)))
+
     def shard_names(self, count: int) -> list[str]:
         return [f"{self.stem}-{n:05}-of-{count:05}{self.suffix}" for n in range(count)]
 
@@ -179,6 +184,17 @@ class LocalFolder(Folder):
                 os.unlink(marker)
                 _os.sync_folder(self._folder)
                 return
+
+
+def index_files(paths: list[str], directory: str | None = None) -> list[str]:
+    """Gives the path of each one's index."""
+    from .._records.indexing import write_indexes
+
+    results = write_indexes(paths, directory=directory, max_record_bytes=2**62)
+    for result in results:
+        if result.error is not None:
+            raise result.error
+    return [result.index_path for result in results]
 
 
 def _hops(path: str) -> Iterator[str]:

@@ -326,16 +326,7 @@ class Output:
         except BaseException:
             self.abandon("could not be closed")
             raise
-        if self._settings.save_index:
-            self._index([folder.path(name) for name in names])
-
-    def _index(self, paths: list[str]) -> None:
-        from .._records.indexing import write_indexes
-
-        options = self._settings.storage_options
-        for result in write_indexes(paths, max_record_bytes=2**62, storage_options=options):
-            if result.error is not None:
-                raise result.error
+        folder.conclude(names, partials, self._settings.save_index)
 
     def abandon(self, why: str) -> None:
         """Keep what was written, without publishing it."""

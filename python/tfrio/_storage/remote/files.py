@@ -8,15 +8,15 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ... import _core, _os
 from ..compression import HEAD_BYTES
-from ..sources import Chunks, Options, Source
-from ..urls import beside, identity, is_http, public, split_url
+from ..sources import Chunks, Options, Refused, Source
+from ..urls import beside, identity, public, split_url
 from . import transfers
-from .retries import call
-from .stores import Status, Store
+from .clouds import store_of
+from .stores import Status
 
 _LISTING_SECONDS = 5.0  # How long a listing is believed.
 _recent_writes: dict[str, float] = {}  # By this process: an earlier listing is wrong about them.
@@ -32,17 +32,17 @@ class Server:
     """What can be done with the URLs of one file system, with retries."""
 
     def __init__(self, url: str, options: Options) -> None:
-        self.store = Store.of(url, options)
+        self.store = store_of(url, options)
         self._listings: dict[str, _Listing] = {}
         self._listing_locks: dict[tuple[object, str], threading.Lock] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Server, (self.store.url, self.store.options)
+        return Server, (self.store.url, self.store.options), {"store": self.store}
 
     def status(self, url: str) -> Status | bool:
         """The status of the file at `url`; otherwise whether a folder is there."""
         try:
-            return call(self.store, url, lambda: self.store.status(url), quick=True) or True
+            return self.store.call(self.store.status, url, quick=True) or True
         except (FileNotFoundError, NotADirectoryError):
             return False
 
@@ -50,7 +50,7 @@ class Server:
         """A new listing of `folder`, or `None` if we may not list it."""
         entries: dict[str, Status | bool] | None
         try:
-            entries = call(self.store, folder, lambda: self.store.list(folder))
+            entries = self.store.call(self.store.list, folder)
         except (FileNotFoundError, NotADirectoryError):
             entries = {}
         except PermissionError:
@@ -66,13 +66,13 @@ class Server:
 
     def optional(self, url: str, *, may_list: bool) -> RemoteFile | None:
         """The file at `url`, if we can see one. One listing serves a whole folder."""
-        if not is_http(url):
+        if self.store.lists_every_file:
             entries = self._recent_entries(url, may_list)
             if entries is not None:
                 return None if entries.get(_base_name(url), True) is True else self.listed(url)
         try:
             status = self.status(url)
-        except PermissionError:
+        except (PermissionError, Refused):
             return None
         # Some sites answer any path with a page.
         if isinstance(status, Status) and not status.is_web_page:
@@ -86,24 +86,22 @@ class Server:
             oldest = max(time.monotonic() - _LISTING_SECONDS, _recent_writes.get(public(url), 0))
             if listing and listing.time > oldest:
                 return listing.entries
-            return self.entries(folder) if may_list else None
+            try:
+                return self.entries(folder) if may_list else None
+            except Refused:
+                self._listings[folder] = _Listing(None, time.monotonic())
+                return None
 
-    def write(self, url: str, data: bytes) -> None:
-        call(self.store, url, lambda: self.store.write(url, data))
-        _note_write(url)
-
-    def upload(self, url: str, local_path: str) -> None:
-        call(self.store, url, lambda: self.store.upload(url, local_path))
-        _note_write(url)
-
-    def copy(self, url: str, original: str) -> None:
-        """Unlike a move, this can safely be tried again."""
-        call(self.store, url, lambda: self.store.copy(url, original))
+    def change(self, how: Literal["write", "upload", "copy"], url: str, content: Any) -> None:
+        """Make the file at `url` from bytes, a local path or another URL."""
+        writer = self.store.writer()
+        writer.call(getattr(writer, how), url, content)
         _note_write(url)
 
     def remove(self, url: str) -> None:
+        writer = self.store.writer()
         with contextlib.suppress(FileNotFoundError):
-            call(self.store, url, lambda: self.store.remove(url), quick=True)
+            writer.call(writer.remove, url, quick=True)
         _note_write(url)
 
 
@@ -141,7 +139,7 @@ class RemoteFile(Source):
     def status(self) -> Status:
         if self._status is None:
             store = self.server.store
-            self._status = call(store, self.url, lambda: store.status(self.url), quick=True)
+            self._status = store.call(store.status, self.url, quick=True)
         if self._status is None:
             raise IsADirectoryError(errno.EISDIR, "This is a folder", self.name)
         return self._status
@@ -199,7 +197,7 @@ class RemoteFile(Source):
         return self.server.optional(beside(self.url, relative), may_list=True)
 
     def write_sibling(self, relative: str, data: Any) -> None:
-        self.server.write(beside(self.url, relative), bytes(data))
+        self.server.change("write", beside(self.url, relative), bytes(data))
 
     def _range(self, start: int, end: int | None) -> transfers.Range:
         size = self.status.size
@@ -217,8 +215,8 @@ class RemoteTree:
     """The `paths.Tree` of one server. Its paths lack the URL's query, which is added here."""
 
     def __init__(self, url: str, options: Options) -> None:
-        self.lists_every_file = not is_http(url)
         self._server = Server(url, options)
+        self.lists_every_file = self._server.store.lists_every_file
         self._rest = split_url(url)[1]
 
     def find(self, path: str) -> Source | bool:

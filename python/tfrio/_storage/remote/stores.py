@@ -1,10 +1,4 @@
-"""Single requests to a remote file system through fsspec. `retries` repeats them.
-
-fsspec's own `open` and `cat_file` do not suffice for reading: they check neither the length of a
-reply nor its version, s3fs's resumes a download across a replacement, and the HTTP ones take a
-whole file for the range asked and report any failure as a missing file. So for S3 and HTTP we use
-fsspec's session, with its credentials and options, and look at each reply ourselves.
-"""
+"""Requests to any file system that fsspec knows. `clouds` and `web` know some of them better."""
 
 from __future__ import annotations
 
@@ -19,22 +13,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from ... import _os
 from ..._extras import require
-from ..compression import HEAD_BYTES, PIECE_BYTES
-from ..urls import beside, is_http, split_url
+from ..sources import Options, Refused
+from ..urls import beside, split_url
+from .retries import Retries
 
 T = TypeVar("T")
+Request = Callable[..., Coroutine[Any, Any, T]]
 
-_PACKAGES = {
-    "s3": ("s3fs", "s3"),
-    "s3a": ("s3fs", "s3"),
-    "gs": ("gcsfs", "gcs"),
-    "gcs": ("gcsfs", "gcs"),
-    "http": ("aiohttp", "remote"),
-    "https": ("aiohttp", "remote"),
-}
-_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "oss", "oci"}
-_TAGS = ("generation", "ETag", "etag")
+_TAGS = ("generation", "ETag", "etag", "xet_hash")
 _TIMES = ("CRC", "mtime", "LastModified", "last_modified", "modify", "updated", "created")
+_STALLS_A_LONG_REQUEST = 10  # A listing or a part of an upload shows nothing until it is done.
 
 # Never freed: a forked child that finalised one would close connections that its parent uses.
 _async_file_systems: dict[int, Any] = {}
@@ -58,50 +46,63 @@ class Body(NamedTuple):
     close: Callable[[], object]
 
 
-class Refused(OSError):
-    """An answer that asking again would not change."""
-
-
 class Store:
     """One file system, for any URL on it. It pickles, and connects anew in each process."""
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+    extra = "remote"  # The one that installs its client.
+    lists_every_file = True
+    writes_whole = False  # Whether a file appears whole or not at all.
+    replacing_deletes = False  # Whether writing over a file takes the `right_to_delete`.
+    right_to_delete = "the right to delete"
+
+    def __init__(self, url: str, options: Options) -> None:
         self.url = url
-        self.options = options
-        self.protocol = url.partition(":")[0].lower()
+        self.options = dict(options or {})
+        self.commits: dict[tuple[str, ...], str] = {}  # Of each repository, where there are such.
         self._shared: dict[object, Any] = {}  # By process, as is each thread's own.
         self._per_thread = threading.local()
-
-    @staticmethod
-    def of(url: str, options: Mapping[str, Any] | None) -> Store:
-        kind = _Http if is_http(url) else _S3 if url.startswith(("s3://", "s3a://")) else Store
-        return kind(url, dict(options or {}))
+        self._uploaded = require("fsspec", self.extra).Callback()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.url, self.options)
+        return type(self), (self.url, self.options), {"commits": self.commits}
 
     @property
     def fs(self) -> Any:
         own: dict[Any, Any] = vars(self._per_thread)
         fs = own.get(_os.process, self._shared.get(_os.process))
         if fs is None:
-            if self.protocol in _PACKAGES:
-                require(*_PACKAGES[self.protocol])
-            fs = require("fsspec", "remote").url_to_fs(self.url, **self.options)[0]
+            fs = self._connect()
             if fs.async_impl:
-                _async_file_systems[id(fs)] = fs
-                self._shared[_os.process] = fs
+                self._shared[_os.process] = _async_file_systems[id(fs)] = fs
             else:  # These need not be safe among threads.
                 own[_os.process] = fs
         return fs
 
-    def submit(self, request: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
+    def _connect(self) -> Any:
+        return require("fsspec.core", "remote").url_to_fs(self.url, **self.options)[0]
+
+    def writer(self) -> Store:
+        return self
+
+    def call(self, request: Request[T], url: str, *arguments: Any, quick: bool = False) -> T:
+        """Make a request about `url` until it succeeds."""
+        retries = Retries(url, self.options)
+        stalls = 1 if quick else _STALLS_A_LONG_REQUEST
+        while True:
+            try:
+                future = self.submit(request, url, *arguments)
+                return retries.wait(future, lambda: self._uploaded.value, stalls)
+            except Exception as error:
+                failure = error
+            retries.pause_or_raise(failure)
+
+    def submit(self, request: Request[T], *arguments: Any) -> Future[T]:
         """Start a request on fsspec's loop. A file system without one runs it here and now."""
         if self.fs.async_impl:
-            return asyncio.run_coroutine_threadsafe(request(), self.fs.loop)
+            return asyncio.run_coroutine_threadsafe(request(*arguments), self.fs.loop)
         future: Future[T] = Future()
         try:
-            request().send(None)
+            request(*arguments).send(None)
         except StopIteration as done:
             future.set_result(done.value)
         except Exception as error:
@@ -110,33 +111,37 @@ class Store:
 
     async def status(self, url: str) -> Status | None:
         """What is at `url`; `None` for a folder."""
-        self.fs.invalidate_cache(self._path(url))
-        self.fs.invalidate_cache(self.fs._parent(self._path(url)))
-        info = await self._call("info", self._path(url))
-        if info["type"] == "directory":
-            return None
-        return Status(info["size"], _tag(info, _TAGS + _TIMES), modified=_modified(info))
+        self.fs.invalidate_cache()
+        info = await self._info(self._path(url))
+        return None if info["type"] == "directory" else _status(info, _TAGS + _TIMES)
+
+    async def _info(self, path: str) -> Any:
+        return await self._call("info", path)
 
     async def list(self, folder: str) -> dict[str, Status | bool]:
         """Each name in `folder`, with its status if listed, else whether it is a folder."""
         path = self._path(folder).rstrip("/")
-        self.fs.invalidate_cache(path)
+        self.fs.invalidate_cache()
         entries: dict[str, Status | bool] = {}
-        for info in await self._call("ls", path, detail=True):
+        for info in await self._infos(path):
             parent, _, name = info["name"].rstrip("/").rpartition("/")
             if parent.strip("/") != path.strip("/"):
                 continue  # The folder's own placeholder, or a file of the folder's name.
             if info["type"] == "directory" or info["name"].endswith("/"):
                 entries.setdefault(name, True)
             else:
-                tag = _tag(info, _TAGS)  # Listings round times, so those would not compare.
-                entries[name] = (
-                    Status(info["size"], tag, modified=_modified(info)) if tag else False
-                )
+                status = _status(info, _TAGS)  # Listings round times, so those would not compare.
+                entries[name] = status if status.tag else False
         return entries
 
-    async def open(self, url: str, start: int, end: int | None) -> Body:
+    async def _infos(self, folder: str) -> Any:
+        return await self._call("ls", folder, detail=True)
+
+    async def open(self, url: str, wanted: Status, start: int, end: int | None) -> Body:
+        """A range of the `wanted` version, if the store can be asked for one."""
         pieces = [await self._call("cat_file", self._path(url), start=start, end=end)]
+        if end is not None and len(pieces[0]) > end - start:
+            raise Refused(errno.EIO, "the file system ignores ranges, or inflates what is stored")
         status = await self.status(url)  # Afterwards, so that a change before it shows.
         if status is None:
             raise FileNotFoundError(url)
@@ -150,9 +155,14 @@ class Store:
         await self._publish(url, lambda path: self._call("pipe_file", path, data))
 
     async def upload(self, url: str, local_path: str) -> None:
-        await self._publish(url, lambda path: self._call("put_file", local_path, path))
+        options = self._upload_options(os.path.getsize(local_path))
+        await self._publish(url, lambda path: self._call("put_file", local_path, path, **options))
+
+    def _upload_options(self, size: int) -> dict[str, Any]:
+        return {"callback": self._uploaded} if self.fs.async_impl else {}
 
     async def copy(self, url: str, original: str) -> None:
+        """Unlike a move, this can safely be tried again."""
         await self._publish(url, lambda path: self._call("cp_file", self._path(original), path))
 
     async def remove(self, url: str) -> None:
@@ -160,7 +170,7 @@ class Store:
 
     async def _publish(self, url: str, put: Callable[[str], Awaitable[object]]) -> None:
         path = self._path(url)
-        if self.protocol in _OBJECT_STORES:  # An object appears whole or not at all.
+        if self.writes_whole:
             await put(path)
             return
         partial = self._path(beside(url, f".{os.urandom(6).hex()}.partial"))
@@ -169,8 +179,7 @@ class Store:
         await self._call("mv_file" if self.fs.async_impl else "mv", partial, path)
 
     def _path(self, url: str) -> str:
-        path: str = self.fs._strip_protocol(re.sub(r"^(\w+::)+", "", split_url(url)[0]))
-        return path
+        return str(self.fs._strip_protocol(re.sub(r"^(\w+::)+", "", split_url(url)[0])))
 
     async def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         if self.fs.async_impl:
@@ -178,124 +187,22 @@ class Store:
         return getattr(self.fs, method)(*arguments, **keywords)
 
 
-def _tag(info: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
+class ObjectStore(Store):
+    writes_whole = True
+
+
+def connected(kind: Any, url: str, options: Mapping[str, Any], **defaults: Any) -> Any:
+    """A file system with our `defaults`, beneath the user's `options` and fsspec's own files."""
+    options = {**kind._get_kwargs_from_urls(url), **options}
+    options = require("fsspec.config", "remote").apply_config(kind, options)
+    nested = {k: v | (options.get(k) or {}) for k, v in defaults.items() if isinstance(v, dict)}
+    return kind(**{**defaults, **options, **nested})
+
+
+def tag_in(info: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((str(info[key]).strip('"') for key in keys if info.get(key)), None)
 
 
-def _modified(info: Mapping[str, Any]) -> float | None:
-    return next((info[k].timestamp() for k in _TIMES if hasattr(info.get(k), "timestamp")), None)
-
-
-def _start_and_size(content_range: str | None, length: int | None) -> tuple[int, int | None]:
-    found = re.fullmatch(r"bytes (?:(\d+)-\d+|\*)/(?:(\d+)|\*)", content_range or "")
-    if not found:
-        return 0, length
-    return int(found[1] or 0), int(found[2]) if found[2] else None
-
-
-def _range(start: int, end: int | None) -> str:
-    return f"bytes={start}-{'' if end is None else end - 1}"
-
-
-class _S3(Store):
-    async def open(self, url: str, start: int, end: int | None) -> Body:
-        bucket, key, version = self.fs.split_path(url)
-        extra = {**self.fs.req_kw, **({"VersionId": version} if version else {})}
-        try:
-            reply = await self.fs._call_s3(
-                "get_object", self.fs.s3_additional_kwargs,
-                Bucket=bucket, Key=key, Range=_range(start, end), **extra,
-            )  # fmt: skip
-        except OSError as error:
-            answer = getattr(error.__cause__, "response", None) or {}  # Of botocore's error.
-            if answer.get("Error", {}).get("Code") == "InvalidRange":  # It has become shorter.
-                raise FileNotFoundError(url) from None
-            raise
-        start, size = _start_and_size(reply.get("ContentRange"), reply.get("ContentLength"))
-        stream = reply["Body"]
-        return Body(
-            Status(size, _tag(reply, _TAGS)), start, lambda: stream.read(PIECE_BYTES), stream.close
-        )
-
-    async def upload(self, url: str, local_path: str) -> None:
-        # By default s3fs holds ten parts of 50 MiB. S3 takes 10,000 parts at most.
-        part_bytes = max(16 << 20, os.path.getsize(local_path) // 9000)
-        await self.fs._put_file(local_path, url, chunksize=part_bytes, max_concurrency=4)
-
-
-class _Http(Store):
-    async def status(self, url: str) -> Status | None:
-        """Asks for the first bytes: a signed URL allows no HEAD, and we will want them anyway."""
-        if split_url(url)[0].endswith("/"):
-            return None
-        reply = await self._get(url, 0, HEAD_BYTES)
-        try:
-            status = self._status_of(reply)
-            if status.is_web_page and reply.history and reply.url.path.endswith("/"):
-                return None
-            head = b""
-            while len(head) < HEAD_BYTES and status.size != 0:
-                if not (more := await reply.content.read(HEAD_BYTES - len(head))):
-                    break
-                head += more
-            whole = status.size is None or len(head) == min(status.size, HEAD_BYTES)
-            return status._replace(head=head if whole else None)
-        finally:
-            reply.release()
-
-    async def list(self, folder: str) -> dict[str, Status | bool]:
-        """The links of the server's page for `folder`."""
-        base = split_url(folder)[0]
-        links = await self.fs._ls(folder, detail=False)
-        self.fs.invalidate_cache(folder)
-        self.fs.dircache.clear()
-        names = [link.removeprefix(base).removeprefix("./") for link in links]
-        return {n.rstrip("/"): n.endswith("/") for n in names if re.fullmatch("[^/?#:]+/?", n)}
-
-    async def open(self, url: str, start: int, end: int | None) -> Body:
-        reply = await self._get(url, start, end)
-        start = _start_and_size(reply.headers.get("Content-Range"), None)[0]
-        try:
-            return Body(self._status_of(reply), start, reply.content.readany, reply.release)
-        except BaseException:
-            reply.release()
-            raise
-
-    async def _publish(self, url: str, put: Callable[[str], Awaitable[object]]) -> None:
-        raise Refused(errno.EROFS, "an http(s) URL can only be read")
-
-    async def _get(self, url: str, start: int, end: int | None) -> Any:
-        import aiohttp
-
-        keywords = dict(self.fs.kwargs)
-        keywords["headers"] = {
-            **keywords.get("headers", {}),
-            "Range": _range(start, end),
-            "Accept-Encoding": "identity",
-        }
-        if "timeout" not in self.fs.client_kwargs:  # The default ends any reply after 5 minutes.
-            keywords.setdefault("timeout", aiohttp.ClientTimeout())
-        session = await self.fs.set_session()
-        reply = await session.get(self.fs.encode_url(url), auto_decompress=False, **keywords)
-        if reply.status in (200, 206, 416):
-            return reply
-        reply.release()
-        answer = f"the server answered {reply.status} {reply.reason}"
-        if reply.status in (404, 410):
-            raise FileNotFoundError(errno.ENOENT, answer)
-        if reply.status in (401, 403):
-            raise PermissionError(errno.EACCES, answer)
-        may_pass = reply.status in (408, 429) or reply.status >= 500
-        raise (OSError if may_pass else Refused)(errno.EIO, answer)
-
-    @staticmethod
-    def _status_of(reply: Any) -> Status:
-        headers = reply.headers
-        length = {200: reply.content_length, 206: None, 416: 0}[reply.status]
-        size = _start_and_size(headers.get("Content-Range"), length)[1]
-        if size is None and reply.status == 200 and "Transfer-Encoding" not in headers:
-            raise Refused(
-                errno.EIO, "the server gives no length, so a cut download would look whole"
-            )
-        tag = _tag(headers, ("ETag", "Last-Modified"))
-        return Status(size, tag, reply.status != 200, None, reply.content_type == "text/html")
+def _status(info: Mapping[str, Any], tags: tuple[str, ...]) -> Status:
+    times = (info[key].timestamp() for key in _TIMES if hasattr(info.get(key), "timestamp"))
+    return Status(info["size"], tag_in(info, tags), modified=next(times, None))

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from ..._errors import FileChangedError
 from ..compression import PIECE_BYTES
-from ..urls import is_http, public
-from .retries import Retries, wait
-from .stores import Body, Refused, Status, Store
+from ..sources import Refused
+from ..urls import public
+from .retries import Retries
+from .stores import Body, Status, Store
+from .web import Http
 
 BLOCK_BYTES = 8 << 20
 BLOCKS_IN_FLIGHT = 3
@@ -47,13 +49,13 @@ class _Transfer:
 
     def take(self) -> list[bytes]:
         """Wait for the next step's bytes."""
-        retries = Retries(self._wanted.store, self._wanted.url)
+        retries = Retries(self._wanted.url, self._wanted.store.options)
         while True:
             before = self._position
             try:
                 future, self._future = self.begin()._future, None
                 assert future is not None
-                wait(future, lambda: self._body_position)
+                retries.wait(future, lambda: self._body_position)
                 pieces, self._pieces = self._pieces, []
                 return pieces
             except FileNotFoundError:
@@ -93,7 +95,7 @@ class _Transfer:
             raise Refused(
                 errno.EIO, "the download was cut, and the server gives no version to resume it by"
             )
-        self._body = body = await store.open(url, self._position, end)
+        self._body = body = await store.open(url, status, self._position, end)
         self._body_position = body.start
         sizes = {body.status.size, status.size} - {None}
         if body.status.tag != status.tag or len(sizes) > 1:
@@ -150,7 +152,11 @@ def download(whole: Range) -> Generator[bytes, None, None]:
     """A whole file in order. The first block is small and alone, as the file may wait its turn."""
     status = whole.status
     size = status.size
-    if size is None or not status.serves_ranges or (status.tag is None and is_http(whole.url)):
+    if (
+        size is None
+        or not status.serves_ranges
+        or (status.tag is None and isinstance(whole.store, Http))
+    ):
         yield from _download_as_one_reply(whole)
         return
     blocks = (
