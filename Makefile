@@ -10,9 +10,11 @@ INSTALL = $(@D)/bin/python $(PIP) install --no-compile
 # The build's tools and objects stay in place, so a rebuild compiles only what changed.
 WHEEL = .venvs/build/bin/python $(PIP) wheel --no-deps --no-build-isolation \
 	--config-settings=build-dir=build/core
+FLOOR_TESTS := $(addprefix tests/,storage writing reading features cli images loader \
+	integrations/arrow integrations/ray integrations/text integrations/torch)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-python test-races test-browser test-without-jpeg lint bench clean
+.PHONY: demo test test-python test-races test-browser test-floors test-without-jpeg lint bench clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -29,6 +31,11 @@ test-without-jpeg: .venvs/test/tfrio
 	.venvs/test/bin/python -m zipfile --extract build/without-jpeg/*.whl build/without-jpeg
 	PYTHONPATH=$(CURDIR)/build/without-jpeg TFRIO_EXPECT_JPEG=Pillow .venvs/test/bin/python -m pytest \
 		tests/images/test_pixels.py tests/images/test_bad_input.py tests/images/test_formats.py
+
+# With the oldest version of each dependency that pyproject.toml allows. It needs Python 3.10 or 3.11.
+test-floors: .venvs/floors/tfrio
+	.ci/install-seaweedfs
+	.venvs/floors/bin/python -m pytest $(or $(ARGS),$(FLOOR_TESTS))
 
 # These two take another Python: make test-races PYTHON=python3.14t
 test-python:
@@ -63,6 +70,11 @@ clean:
 
 .venvs/test/requirements: .venvs/test/pyvenv.cfg $(wildcard requirements/test*.txt) requirements/lint.txt
 	$(INSTALL) $(addprefix -r ,$(filter %.txt,$^))
+	@touch $@
+
+.venvs/floors/requirements: .venvs/floors/pyvenv.cfg requirements/floors.txt pyproject.toml
+	$(INSTALL) -r requirements/floors.txt \
+		$$(sed -n '/^dependencies/,/^.project.scripts/p' pyproject.toml | grep -oE '[^"]+>=[0-9.]+' | sed 's/>=/==/' | sort -u)
 	@touch $@
 
 .venvs/%/requirements: .venvs/%/pyvenv.cfg requirements/%.txt
