@@ -13,6 +13,7 @@ from .._features.describe import absent_key, describe, has_unknown_fields
 from .._features.plan import Keyed, Plan
 from .._features.specs import AsStored
 from .._reading.readers import RecordReader
+from .._records.sampling import unseen_keys
 from .._records.streaming import read_jobs
 from .._storage.files import Files, Settings
 from .._storage.sources import Source
@@ -133,6 +134,7 @@ def each_file(
 
 def check_keys(sources: list[Source], keys: list[str] | None) -> None:
     """Reads until each key has shown up: one that never does is most likely a typing error."""
+    keys = unseen_keys(Files(sources, Settings()), keys or [])
     if not keys or not all(source.repeatable for source in sources):
         return
     scan, seen = Scan(sources, on_error="skip", threads=1), set[str]()
