@@ -1,6 +1,7 @@
 // One batch's work: check the records, and decode each while it is still in the cache.
 #pragma once
 
+#include "batch/spare_threads.h"
 #include "example/decoder.h"
 #include "record/records.h"
 
@@ -15,6 +16,7 @@ struct Job {
   std::optional<Batch> batch;
   size_t lead = 1;   // in order: how many batches further on this thread's next one will be
   size_t found = 0;  // records, before damaged ones were left out
+  std::shared_ptr<SpareThreads> spare_threads;  // of its pipeline, if it is from one
 };
 
 // Leaves the sound records in `job.records`, up to the first fault that ends the reading, and,

@@ -23,6 +23,7 @@ class Pipeline::State {
       : plan_(std::move(plan)), options_(options), scanner_(options.read) {}
 
   ~State() {
+    spare_->dismiss();
     update([&] { stopped_ = true; });
     for (std::thread& thread : threads_) thread.join();
   }
@@ -31,7 +32,7 @@ class Pipeline::State {
     for (size_t i = 1; i < options_.threads; ++i) {
       threads_.emplace_back([this] {
         for (Lock lock(mutex_); !stopped_;) {
-          if (!work(lock)) wait(lock);
+          if (!work(lock) && !help(lock)) wait(lock);
         }
       });
     }
@@ -129,6 +130,14 @@ class Pipeline::State {
     return true;
   }
 
+  bool help(Lock& lock) {
+    if (!spare_->are_wanted()) return false;
+    lock.unlock();
+    spare_->help();
+    relock(lock);
+    return true;
+  }
+
   // Only one thread scans at a time, since each header leads to the next. It then decodes what it
   // found, which is in its cache, while another scans on.
   void scan(Lock& lock) {
@@ -168,6 +177,7 @@ class Pipeline::State {
     try {
       task.job->records = find_records();
       task.job->lead = options_.threads;
+      task.job->spare_threads = spare_;
       run(*task.job, plan_, options_.read);
     } catch (...) {
       task.failure = std::current_exception();
@@ -181,6 +191,8 @@ class Pipeline::State {
   const std::shared_ptr<const Plan> plan_;
   const PipelineOptions options_;
   std::vector<std::thread> threads_;
+  const std::shared_ptr<SpareThreads> spare_ =
+      std::make_shared<SpareThreads>([this] { update([] {}); });
 
   // These belong to the thread that set `scanning_`.
   Scanner scanner_;

@@ -19,7 +19,7 @@ std::shared_ptr<const Plan> core_plan(const StyledPlan* plan) {
 template <class Make>
 auto from_records(const Job& job, py::object owner, Make&& make) {
   const MappedRead reading(job.records.files);
-  Results results(std::move(owner));
+  Results results(std::move(owner), &job);
   auto made = make(results);
   results.finish();
   check_unchanged(job.records.files);

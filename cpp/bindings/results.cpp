@@ -1,9 +1,13 @@
 #include "bindings/results.h"
 
+#include "bindings/recycling.h"
+
 namespace tfrio::bindings {
 namespace {
 
 constexpr size_t kLongValue = 2048;
+// Threads that share the copying take about this much at a time.
+constexpr size_t kPartBytes = 64 << 10, kBytesWorthSharing = 4 * kPartBytes;
 
 py::object checked(PyObject* created) {
   if (!created) throw py::error_already_set();
@@ -45,15 +49,38 @@ py::object Results::bytes(Span value, BytesAs as) {
   // The decoder has checked the text. Only a file that changes under us could spoil it now.
   if (as == BytesAs::str) return checked(PyUnicode_DecodeUTF8(text, value.size, "replace"));
   if (value.size < kLongValue) return checked(PyBytes_FromStringAndSize(text, value.size));
-  py::object object = checked(PyBytes_FromStringAndSize(nullptr, value.size));
-  unfilled_.emplace_back(PyBytes_AS_STRING(object.ptr()), value);
+  py::object object = recycled_bytes(value.size, job_ ? job_->spare_threads : nullptr);
+  for (size_t at = 0; at < value.size; at += kBytesWorthSharing) {
+    unfilled_.emplace_back(PyBytes_AS_STRING(object.ptr()) + at,
+                           Span{value.data + at, std::min(kBytesWorthSharing, value.size - at)});
+  }
   unfilled_bytes_ += value.size;
   return object;
 }
 
 void Results::finish() {
+  if (unfilled_.empty()) return;
+  const size_t count = unfilled_.size(), at_once = 1 + kPartBytes * count / unfilled_bytes_;
+  std::atomic<size_t> next = 0;
+  const auto fill = [&] {
+    for (size_t first; (first = next.fetch_add(at_once)) < count;) {
+      for (size_t i = first; i < std::min(first + at_once, count); ++i) {
+        const auto& [out, value] = unfilled_[i];
+        copy_bytes(out, value.data, value.size);
+      }
+    }
+  };
   const ReleaseGilFor work(unfilled_bytes_);
-  for (const auto& [out, value] : unfilled_) copy_bytes(out, value.data, value.size);
+  if (job_ && job_->spare_threads && unfilled_bytes_ >= kBytesWorthSharing) {
+    job_->spare_threads->share([&] {
+      try {
+        const MappedRead reading(job_->records.files);
+        fill();
+      } catch (const Fault&) {  // A file has changed, which the caller checks for after this.
+      }
+    });
+  }
+  fill();
 }
 
 py::object Results::bytes_array(const Array& values, BytesAs as) {

@@ -1,8 +1,8 @@
 // From the core's columns to NumPy arrays, Ragged and Sparse.
 #pragma once
 
+#include "batch/job.h"
 #include "bindings/bindings.h"
-#include "example/decoder.h"
 
 namespace tfrio::bindings {
 
@@ -27,7 +27,9 @@ struct StyledPlan {
 class Results {
  public:
   // `owner` keeps the records and the plan alive, for the views that point into them.
-  explicit Results(py::object owner) : owner_(std::move(owner)) {}
+  // `job`, if the records are of one, lends its spare threads.
+  explicit Results(py::object owner, const Job* job = nullptr)
+      : owner_(std::move(owner)), job_(job) {}
 
   py::object bytes(Span value, BytesAs as);
   py::object array(Array& values, const Style& style);
@@ -40,6 +42,7 @@ class Results {
   py::object bytes_array(const Array& values, BytesAs as);
 
   py::object owner_;
+  const Job* job_;
   std::vector<std::pair<char*, Span>> unfilled_;
   size_t unfilled_bytes_ = 0;
 };

@@ -170,6 +170,25 @@ void test_a_job_outlives_a_busy_pipeline(const Data& data, Random& random) {
   }
 }
 
+void test_spare_threads_help_those_who_take_jobs(const Data& data, Random& shared_random) {
+  std::optional<Pipeline> pipeline(std::in_place, nullptr, sample_options(shared_random));
+  pipeline->push(data.whole(0));
+  const std::unique_ptr<Job> job = pipeline->next();
+  std::thread ender;
+  if (shared_random.one_in(2)) ender = std::thread([&] { pipeline.reset(); });
+  on_threads(shared_random, [&](Random& random) {
+    for (int round = 0; round < 20; ++round) {
+      std::vector<int> visits(random.below(2000));
+      std::atomic<size_t> next = 0;
+      job->spare_threads->share([&] {
+        for (size_t i; (i = next++) < visits.size();) ++visits[i];
+      });
+      CHECK(visits == std::vector(visits.size(), 1));
+    }
+  });
+  if (ender.joinable()) ender.join();
+}
+
 void test_threads_share_a_key_table(Random& shared_random) {
   KeysBuilder builder;
   for (int64_t number = 0; number < kRecords; ++number) {
@@ -183,7 +202,11 @@ void test_threads_share_a_key_table(Random& shared_random) {
   on_threads(shared_random, [&](Random& random) {
     for (int i = 0; i < 50; ++i) {
       const int64_t number = random.below(kRecords);
-      CHECK(search.candidates(span_of(bytes_of(number))) == std::vector{number});
+      const std::string value = bytes_of(number);
+      Lookup lookup("n");
+      lookup.add_bytes(span_of(value));
+      lookup.search(search);
+      CHECK(lookup.next(SIZE_MAX).span().text() == value);
     }
   });
 }
@@ -243,6 +266,7 @@ int main() {
     test_damage_is_met_in_order(data, random);
     test_pipelines_share_a_plan_files_and_an_index(data, random);
     test_a_job_outlives_a_busy_pipeline(data, random);
+    test_spare_threads_help_those_who_take_jobs(data, random);
     test_threads_share_a_key_table(random);
     test_callers_share_a_team(random);
     test_helpers_fill_the_free_places_and_no_more();
