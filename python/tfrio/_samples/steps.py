@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ from .._datasets.part import as_indices, in_range
 from .._datasets.placement import Runs
 from .._datasets.wrapping import Table, as_dataset
 from .._keys import digest
+from .._threads import Guarded
 from .base import Samples, agreed_lengths, check_choice, check_keys
 
 _ADDED = "episode", "step", "length", "masks"
 _STEPS_AT_ONCE = 64
+_BYTES_A_PREFETCH = 16 << 20
 
 
 def steps(
@@ -125,6 +128,20 @@ class Steps(Samples):
         if has_zeros:
             values = _zeroed(values, ~inside.ravel())
         return _shaped(values, inside.shape), inside
+
+    def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
+        """Batches of pixels are large, so fewer are made ahead, and the threads share each one."""
+        rest = iter(batches)
+        first = list(itertools.islice(rest, 1))
+        size = sum(map(len, first)) * self._row_bytes()
+        depth = min(prefetch, max(prefetch * _BYTES_A_PREFETCH // max(size, 1), 1))
+        return super()._read_ahead(itertools.chain(first, rest), threads, depth)
+
+    def _row_bytes(self) -> int:
+        """As far as specs tell. The user's code is not asked for a batch of no rows."""
+        columns = () if self._parent._runs_user_code() else self.read([]).values()
+        arrays = (column for column in columns if isinstance(column, np.ndarray))
+        return sum(math.prod(array.shape[1:]) * array.itemsize for array in arrays)
 
     def _runs(self, parent: Runs) -> Runs:
         line = slice(None) if parent.rows is None else parent.rows
