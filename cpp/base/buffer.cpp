@@ -17,8 +17,8 @@ constexpr bool kExactBuffers = false;
 #endif
 
 constexpr size_t kSmallestPooled = 1 << 10;
-constexpr size_t kLargestPooled = 16 << 20;
-constexpr size_t kMostIdleBytes = 32 << 20;
+constexpr size_t kLargestPooled = 32 << 20;
+constexpr size_t kMostIdleBytes = 80 << 20;
 constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kLargest = size_t{1} << 46;
 

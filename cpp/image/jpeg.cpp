@@ -161,11 +161,13 @@ void JpegDecoder::decode(Span encoded, const Header& header, const View& view, T
   const size_t components = info.output_components;
   const size_t before_crop = (crop.left - aim_at(jpeg, crop)) * components;
   const bool is_copy = !view.flip && crop.height == target.height && crop.width == target.width;
-  if (is_copy && info.output_width == crop.width && components == target.channels)
+  // The library writes aligned rows past the cache, and waiting for that takes longer than a copy.
+  const bool is_aligned = target.row_bytes() % 16 == 0;
+  if (is_copy && !is_aligned && info.output_width == crop.width && components == target.channels)
     return jpeg.read_rows(target.data, target.row_bytes(), crop.height);
 
   resizer_.start(view, target);
-  // The library writes aligned rows past the cache. We want them in it, so all start at odd places.
+  // To keep them in the cache, all rows start at odd places.
   const size_t stride = (info.output_width * components + 63) / 64 * 64;
   strip_.resize(1 + kStripRows * stride + resizer_.spare_bytes());
   uint8_t *const strip = strip_.data() + 1, *const cropped = strip + before_crop;
