@@ -13,6 +13,7 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kEntriesAPoll = 1 << 19;
+constexpr size_t kMatchesAhead = 8;
 
 // Calls `visit` with the low half of each of the sorted `entries` whose high half is `wanted`.
 template <class Entries, class Visit>
@@ -198,7 +199,17 @@ void Lookup::read_values(Span payload) {
   std::sort(held_.begin(), held_.end());
 }
 
+// Records come in order, so the values that they may hold lie anywhere in memory.
+void Lookup::prefetch() const {
+  if (named_ - checked_ <= 2 * kMatchesAhead) return;
+  __builtin_prefetch(&forms_[matches_[checked_ + 2 * kMatchesAhead].second]);
+  const std::string_view bytes = bytes_of(matches_[checked_ + kMatchesAhead].second);
+  __builtin_prefetch(bytes.data());
+  __builtin_prefetch(bytes.data() + bytes.size());
+}
+
 void Lookup::check(const Record& named) {
+  prefetch();
   read_values(named.payload);
   const uint64_t record = firsts_.at(named.file) + named.number;
   while (checked_ < named_ && matches_[checked_].first < record) ++checked_;

@@ -72,6 +72,7 @@ class Lookup {
   void add_number(std::optional<int64_t> integer, std::optional<float> real);
   std::string_view bytes_of(size_t form) const;
   void match(const Table& keys, uint64_t first, const std::vector<uint64_t>& probes);
+  void prefetch() const;
   void read_values(Span payload);
 
   const std::string key_;

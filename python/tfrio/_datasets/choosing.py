@@ -42,7 +42,7 @@ def passing(batches: Numbered, test: Callable[[Any], Any], progress: bool) -> In
     kept = [_NO_ROWS]
     for rows, batch in _with_progress(batches) if progress else batches:
         answers = unmasked(test(batch))
-        kept.append(rows[true_rows(answers, len(rows), "the result of where()'s function")])
+        kept.append(rows.take(true_rows(answers, len(rows), "the result of where()'s function")))
     return np.concatenate(kept)
 
 

@@ -345,7 +345,7 @@ class _Selection(View):
         return _Selection(self._parent._with_copies(), self._part)
 
     def _locate(self, row: int) -> tuple[str, int] | None:
-        return self._parent._locate(int(self._part.rows(np.array([row]))[0]))
+        return self._parent._locate(self._part.row(row))
 
     def _with_keys(self, keys: Keys) -> Dataset:
         return _Selection(self._parent._with_keys(keys), self._part)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import weakref
 from abc import ABC, abstractmethod
@@ -158,7 +159,6 @@ class Listed(Part):
 
     def __init__(self, rows: Int64s) -> None:
         self._rows = rows.astype(np.uint32 if rows.max(initial=0) < 2**32 else np.int64)
-        self._is_sorted = bool((rows[1:] >= rows[:-1]).all())
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Processes that are spawned share one copy of many rows, as those that are forked do."""
@@ -171,11 +171,11 @@ class Listed(Part):
             shared[:] = self._rows
             self._rows = shared
         if is_wanted and self in _arenas:
-            return self._rows[:0], self._is_sorted, heap.reduce_arena(_arenas[self])
-        return self._rows, self._is_sorted, None
+            return self._rows[:0], heap.reduce_arena(_arenas[self])
+        return self._rows, None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._rows, self._is_sorted, shared = state
+        self._rows, shared = state
         if shared is not None:
             rebuild, arguments = shared
             _arenas[self] = rebuild(*arguments)
@@ -195,6 +195,10 @@ class Listed(Part):
 
     def digest(self) -> str:
         return f":{crc32c(self._rows, 0):08x}"
+
+    @functools.cached_property
+    def _is_sorted(self) -> bool:
+        return bool((self._rows[1:] >= self._rows[:-1]).all())
 
     def _matches(self, rows: Int64s) -> tuple[Int64s, Int64s]:
         places, known = None, self._rows

@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from .._errors import FileChangedError
 from .._records.index import only_source
@@ -15,19 +16,15 @@ from .._storage.sources import Pipe, Source
 _TAIL_BYTES = 64
 
 
+@dataclass(eq=False)
 class _GrowingFile:
-    def __init__(
-        self,
-        name: str,
-        path: str,
-        interval: float,
-        timeout: float | None,
-        check: Callable[[], object],
-    ) -> None:
-        self.name, self._path, self._check = name, path, check
-        self._interval, self._timeout = interval, math.inf if timeout is None else timeout
-        self._offset = 0
-        self._tail = b""  # The last bytes read: they show whether this is still the same file.
+    name: str
+    _path: str
+    _interval: float
+    _timeout: float
+    _check: Callable[[], object]
+    _offset: int = 0
+    _tail: bytes = b""  # The last bytes read: they show whether this is still the same file.
 
     def read(self, size: int) -> bytes:
         began = time.monotonic()
@@ -65,4 +62,5 @@ def growing(
         return source
     if source.local_path is None:
         raise ValueError(f"only a local file can be followed, not {source.name}")
+    timeout = math.inf if timeout is None else timeout
     return Pipe(_GrowingFile(source.name, source.local_path, interval, timeout, check))

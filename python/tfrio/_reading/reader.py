@@ -174,6 +174,12 @@ class Reader(Dataset, Generic[Item, Batch]):
         path = None if fault.file is None else self._files.sources[fault.file].name
         return explained(fault, path, self._features)
 
+    def _explaining(self, call: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return call(*arguments)
+        except _core.Fault as fault:
+            raise self._error(fault) from None
+
     def _note(self, fault: _core.Fault) -> None:
         loss = loss_of(fault, self._files.sources[fault.file or 0].name)
         if len(self.errors) >= _MOST_ERRORS or loss in self.errors:
@@ -247,10 +253,7 @@ class Reader(Dataset, Generic[Item, Batch]):
         record, total = self._record(index), sum(self._shards.counts())
         if not -total <= record < total:
             raise IndexError(f"record {index} is out of range: there are {total}")
-        try:
-            return self._shards.locate(record % total)
-        except _core.Fault as fault:
-            raise self._error(fault) from None
+        return self._explaining(self._shards.locate, record % total)
 
     def _locate(self, row: int) -> tuple[str, int]:
         return self.locate(row)

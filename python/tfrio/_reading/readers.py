@@ -21,7 +21,7 @@ from .._records.sampling import sampled_spec
 from .._records.streaming import jobs_in_order
 from .._storage.files import Files, Settings
 from .._storage.sources import Options
-from .reader import Reader, T
+from .reader import Reader
 
 Example = dict[str, Any]
 
@@ -90,10 +90,7 @@ class RecordReader(Reader[bytes, list[bytes]]):
         >>> tfrio.RecordReader("train.tfrecord").view(0).readonly
         True
         """
-        try:
-            view: memoryview = self._one(index).payloads(True)[0]
-        except _core.Fault as fault:
-            raise self._error(fault) from None
+        view: memoryview = self._explaining(lambda: self._one(index).payloads(True)[0])
         return view
 
     def follow(
@@ -233,8 +230,10 @@ class ExampleReader(Reader[Example, Example]):
         """
         if isinstance(values, str | bytes | bytearray | memoryview):
             raise TypeError("find_many takes a list of values; find takes one")
-        listed = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else values
-        found, mismatch = self._found(key, list(listed))
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            found, mismatch = self._found(key, values.tolist())
+        else:
+            found, mismatch = self._found(key, list(values))
         if mismatch:
             raise TypeError(mismatch)
         return found
@@ -295,12 +294,6 @@ class ExampleReader(Reader[Example, Example]):
         if self._part is None:
             return rows
         return self._part.all() if rows is None else self._part.rows(rows)
-
-    def _explaining(self, call: Callable[..., T], *arguments: Any) -> T:
-        try:
-            return call(*arguments)
-        except _core.Fault as fault:
-            raise self._error(fault) from None
 
     def _with_copies(self) -> ExampleReader:
         twin = self._copy()

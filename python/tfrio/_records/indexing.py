@@ -115,7 +115,7 @@ class Indexer:
             return reported(pending, progress)
 
     def index(self, number: int, advance: Advance = int) -> IndexResult:
-        return _Job(self, self.files.sources[number]).run(advance)
+        return _Job(self, number).run(advance)
 
 
 def _listed(keys: Keys) -> Iterable[Any]:
@@ -125,8 +125,9 @@ def _listed(keys: Keys) -> Iterable[Any]:
 class _Job:
     """What may be older than the data is built again, and is still fresh if it comes out alike."""
 
-    def __init__(self, indexer: Indexer, source: Source) -> None:
-        self._indexer, self._files, self._source = indexer, indexer.files, source
+    def __init__(self, indexer: Indexer, number: int) -> None:
+        self._indexer, self._files, self._number = indexer, indexer.files, number
+        self._source = indexer.files.sources[number]
         self._directory = indexer.places.directory
         self._wrote = indexer.force
         self._built: list[Table] = []
@@ -156,7 +157,9 @@ class _Job:
         elif offsets is None:
             self._save_offsets(offsets := scan_offsets(files, source))
         if tables := self._unfit_tables():
-            self._save_tables(build_tables(files.only(source), tables, len(offsets), None, advance))
+            self._save_tables(
+                build_tables(files, self._number, tables, len(offsets), None, advance)
+            )
         else:
             advance(len(offsets))
         return len(offsets)

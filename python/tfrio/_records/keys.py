@@ -25,24 +25,8 @@ class Finder:
         (table,), files, counts = tables_of("key", [key]), shards.files, shards.counts()
 
         def table_of(number: int) -> Any:
-            def placed(fault: _core.Fault) -> _core.Fault:
-                fault.file = number
-                return fault
-
-            source = files.sources[number]
-            try:
-                return (
-                    table.saved(files, source)
-                    or build_tables(
-                        files.only(source),
-                        [table],
-                        counts[number],
-                        lambda loss: on_loss(placed(loss)),
-                    )[table]
-                )
-            except _core.Fault as fault:
-                placed(fault)
-                raise
+            saved = table.saved(files, files.sources[number])
+            return saved or build_tables(files, number, [table], counts[number], on_loss)[table]
 
         first = 0
         tables = map_on_threads(table_of, range(len(counts)), files.threads)

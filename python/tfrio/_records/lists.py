@@ -44,11 +44,7 @@ def prepare(shards: Shards, keys: Iterable[str], numbers: list[int], on_loss: On
         wanted = [Table("list", key) for key in keys if (number, key) not in known]
         if not files.is_plain(source):  # Ranges will need the copy, so the pass reads that.
             shards.select(sum(shards.counts()[:number]), whole_files=True)
-        try:
-            built = build_tables(files.only(source), wanted, shards.counts()[number], losses.append)
-        except _core.Fault as fault:
-            fault.file = number
-            raise
+        built = build_tables(files, number, wanted, shards.counts()[number], losses.append)
         for table in wanted:
             known[number, table.key] = shards.built_tables[number, table.key] = built[table]
         return losses
@@ -60,10 +56,8 @@ def prepare(shards: Shards, keys: Iterable[str], numbers: list[int], on_loss: On
         is_remote = any(files.sources[number].remote for number in numbers)
         map_on_threads(load, lacking(), LOOKUPS_IN_FLIGHT if is_remote else 1)
         unbuilt = list(dict(lacking()))
-        lost = map_on_threads(build, unbuilt, files.threads)
-        for number, losses in zip(unbuilt, lost, strict=True):
+        for losses in map_on_threads(build, unbuilt, files.threads):
             for loss in losses:
-                loss.file = number
                 on_loss(loss)
 
 

@@ -6,11 +6,12 @@ import errno
 import itertools
 import os
 import re
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from .. import _core
 from .._errors import StaleIndexError
+from .._faults import warn
 from .._storage.files import Files
 from .._storage.paths import expand, is_url
 from .._storage.sources import LocalFile, Refused, Source, local_name
@@ -155,8 +156,17 @@ def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _c
         return checked(_named_index(files, number))
     for suffix in SUFFIXES.values():
         if index := locate(files, source, suffix, None):
-            try:
+            with passing_over():
                 return checked(index)
-            except (StaleIndexError, PermissionError, Refused) as error:
-                warnings.warn(f"passing over a stale or unreadable index: {error}", stacklevel=2)
     return None
+
+
+@contextmanager
+def passing_over(is_named: bool = False) -> Iterator[None]:
+    """What a reader found for itself is only an aid, so a bad one is a warning."""
+    try:
+        yield
+    except (StaleIndexError, PermissionError, Refused) as error:
+        if is_named:
+            raise
+        warn(f"passing over a stale or unreadable index: {error}")

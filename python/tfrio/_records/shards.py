@@ -126,7 +126,7 @@ class Shards:
         `whole_files` says that the rest of these records' files will be read too. If only parts
         of the records will, `narrow` tells the selection which, before anything is fetched.
         """
-        catalog = self._catalog or self._make_catalog()
+        catalog = self._made_catalog()
         is_one = isinstance(records, int)
         pick: Callable[..., _core.Selection] = catalog.select_one if is_one else catalog.select
         if self.is_settled:
@@ -144,7 +144,9 @@ class Shards:
             if not missing:
                 return selection
             by_range = [] if whole_files else self._cheaper_by_range(selection, not narrow)
-            self._attach(catalog, [n for n in missing if n not in by_range], by_range)
+            self._attach(catalog, [n for n in missing if n not in by_range])
+            for number in by_range:
+                catalog.attach(number, self._offsets[number], None)
             selection = pick(records)
         if by_range:
             if narrow:
@@ -154,7 +156,7 @@ class Shards:
 
     def fetcher(self, plan: _core.Plan | None, may_view: bool) -> Callable[[int], Any]:
         """Reads one record in one call. It gives `None` for one that needs `select` and a job."""
-        catalog = self._catalog or self._make_catalog()
+        catalog = self._made_catalog()
         if self._releases_copies:  # That goes by the picks that `select` sees.
             return lambda record: None
         return _core.Fetcher(catalog, plan, self.files.options, may_view).fetch
@@ -171,7 +173,7 @@ class Shards:
     def copies_lacking(self, records: Int64s) -> dict[int, int]:
         """The size of each indexed file that these records need from the cache."""
         with self.lock():
-            numbers = (self._catalog or self._make_catalog()).select(records).files()
+            numbers = self._made_catalog().select(records).files()
             lacking = [n for n in numbers if n in self._copied and n not in self._attached]
             return {number: content_size(self._offsets[number]) for number in lacking}
 
@@ -201,7 +203,7 @@ class Shards:
             raise StaleIndexError(message, path=source.name)
         raise FileChangedError("the file has changed since it was indexed", path=source.name)
 
-    def _attach(self, catalog: _core.Catalog, numbers: list[int], by_range: list[int]) -> None:
+    def _attach(self, catalog: _core.Catalog, numbers: list[int]) -> None:
         copied = [number for number in numbers if number in self._copied]
         copies = map_on_threads(self.copy, copied, self._threads_for(copied))
         for number, copy in zip(copied, copies, strict=True):
@@ -212,8 +214,6 @@ class Shards:
         for number in numbers:
             catalog.attach(number, self._offsets[number], self._opened.pop(number))
             self._attached.add(number)
-        for number in by_range:
-            catalog.attach(number, self._offsets[number], None)
 
     def _threads_for(self, numbers: list[int]) -> int:
         is_remote = any(self.files.sources[number].remote for number in numbers)
@@ -279,15 +279,14 @@ class Shards:
         for position, frame in zip([*seeks, *requests], frames, strict=True):
             selection.supply(position, frame)
 
-    def _make_catalog(self) -> _core.Catalog:
-        with self.lock():
-            if self._catalog is None:
-                catalog = _core.Catalog(self.counts())
-                for number in list(self._opened):
-                    catalog.attach(number, self._offsets[number], self._opened.pop(number))
-                    self._attached.add(number)
-                self._catalog = catalog
-            return self._catalog
+    def _made_catalog(self) -> _core.Catalog:
+        if self._catalog is None:
+            with self.lock():
+                if self._catalog is None:
+                    catalog = _core.Catalog(self.counts())
+                    self._attach(catalog, list(self._opened))
+                    self._catalog = catalog
+        return self._catalog
 
     def _index_all(self, numbers: Iterable[int], download: bool, keep: bool) -> None:
         sources = self.files.sources

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import StaleIndexError
-from .._faults import warn
 from .._features.plan import AsStored, Plan
 from .._storage.files import Files
-from .._storage.sources import Refused, Source
+from .._storage.sources import Source
 from .._threads import raise_if_stopped
 from .index import blaming, identity_of
 from .jobs import OnLoss, sound
-from .saved import locate, named_directory
+from .saved import locate, named_directory, passing_over
 from .streaming import jobs_in_order
 
 Advance = Callable[[int], object]  # It is told how many more records are done.
@@ -62,12 +60,8 @@ class Table(NamedTuple):
         source.check_unchanged()  # Or this could be the table of a file that replaced the reader's.
         directory = named_directory(files)
         if saved := locate(files, source, self.suffix, directory):
-            try:
+            with passing_over(is_named=directory is not None):
                 return self.load(files, saved, identity_of(source))
-            except (StaleIndexError, PermissionError, Refused) as error:
-                if directory is not None:
-                    raise
-                warn(f"passing over a stale or unreadable index: {error}")
         return None
 
 
@@ -100,18 +94,32 @@ class Builders:
 
 def build_tables(
     files: Files,
+    number: int,
     wanted: Iterable[Table],
     records: int,
     on_loss: OnLoss | None = None,
     advance: Advance = int,
 ) -> dict[Table, Any]:
-    """Of the only file of `files`, which has so many `records`. Raises `_core.Fault`."""
-    identity, builders = identity_of(files.sources[0]), Builders(wanted, advance)
-    jobs = jobs_in_order(files, builders.plan, _RECORDS_AT_ONCE, 1, most_bytes=_BYTES_AT_ONCE)
-    with closing(jobs):
-        for job in sound(jobs, on_loss):
+    """Of the file with that `number`, which has so many `records`. Raises `_core.Fault`."""
+    source, builders = files.sources[number], Builders(wanted, advance)
+    identity, alone = identity_of(source), files.only(source)
+
+    def note(loss: _core.Fault) -> None:
+        loss.file = number
+        if on_loss is None:
+            raise loss
+        on_loss(loss)
+
+    jobs = jobs_in_order(alone, builders.plan, _RECORDS_AT_ONCE, 1, most_bytes=_BYTES_AT_ONCE)
+    try:
+        for job in sound(jobs, note):
             builders.add(job)
-    return builders.finish(records, identity)
+        return builders.finish(records, identity)
+    except _core.Fault as fault:
+        fault.file = number
+        raise
+    finally:
+        jobs.close()
 
 
 def tables_of(kind: str, keys: Iterable[str]) -> list[Table]:
