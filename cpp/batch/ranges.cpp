@@ -50,6 +50,14 @@ TFRIO_INLINE void prefetch_after(const Records& stored, size_t row) {
   }
 }
 
+// Recycled memory has left the cache. This fetches its next bytes while their values are checked.
+TFRIO_INLINE void prefetch_room(const Buffer& out, size_t bytes) {
+  const auto end = reinterpret_cast<uintptr_t>(out.span().end());
+  for (size_t done = 0; done < std::min(bytes, 2 * kPrefetchBytes); done += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(end + done), 1, 2);
+  }
+}
+
 std::vector<OpenFile> mapped_among(const Selection& selection, const ListsByShard& tables) {
   std::vector<OpenFile> files;
   for (size_t shard = 0; shard < tables.size(); ++shard) {
@@ -272,6 +280,7 @@ Column RangeReader::decode(const std::vector<Cut>& cuts, const Records& stored, 
         });
         collected.end_steps(field(), row, has_key, cut.pieces.last - cut.pieces.first);
       } else {
+        prefetch_room(collected.values, (cut.stop - cut.start) * info(field().dtype).size);
         cut.read_list(bytes, verify, list);
         collected.add_list(field(), row, has_key, list, false, scratch);
       }

@@ -22,6 +22,20 @@ std::vector<const Placed*> openers_of(const int64_t* rows, size_t row_count, int
   return found;
 }
 
+// The memory has left the cache, and the processor does not fetch past the end of a page.
+void number_tokens(int32_t id, size_t count, int32_t* segment_ids, int32_t* positions) {
+  constexpr size_t kLine = 16, kBytesAhead = 2048;
+  size_t done = 0;
+  for (; done + kLine <= count; done += kLine) {
+    prefetch(reinterpret_cast<const uint8_t*>(segment_ids + done), kBytesAhead);
+    prefetch(reinterpret_cast<const uint8_t*>(positions + done), kBytesAhead);
+    std::fill_n(segment_ids + done, kLine, id);
+    std::iota(positions + done, positions + done + kLine, static_cast<int32_t>(done));
+  }
+  std::fill(segment_ids + done, segment_ids + count, id);
+  std::iota(positions + done, positions + count, static_cast<int32_t>(done));
+}
+
 }  // namespace
 
 std::vector<Segment> segments_of(const PackingRules& rules, const Placed* first, const Placed* last,
@@ -55,8 +69,7 @@ void number_segments(const std::vector<Segment>& segments, size_t length, size_t
     pad_to(segment.place);
     id = segment.place % length ? id + 1 : 1;
     done = segment.place + segment.size();
-    std::fill(segment_ids + segment.place, segment_ids + done, id);
-    std::iota(positions + segment.place, positions + done, 0);
+    number_tokens(id, segment.size(), segment_ids + segment.place, positions + segment.place);
   }
   pad_to(size);
 }

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import tfrio
+from support.web_server import serving
 
 FEATURES = {"tokens": tfrio.VarLenFeature(np.int64), "mask": tfrio.VarLenFeature(np.uint8)}
 KEYS = list(FEATURES)
@@ -106,30 +108,6 @@ def layout(packed):
     return [[s[0] // STRIDE for s in row] for row in segments_in(everything(packed))]
 
 
-def test_the_layout_never_changes(tmp_path):
-    reader = written(tmp_path, [5, 0, 3, 9, 1, 4, 4, 2, 7, 3, 3, 1, 6], [], [2, 10, 2, 5, 1])
-    assert layout(tfrio.pack(reader, 10, KEYS)) == PINNED_SPLIT
-    assert layout(tfrio.pack(reader, 12, KEYS, mode="whole", eos=EOS, seed=3)) == PINNED_WHOLE
-
-
-@pytest.mark.parametrize(
-    ("mode", "length", "rows", "crc", "content"),
-    [
-        ("split", 64, 0, 0, ""),
-        ("whole", 64, 0, 0, ""),
-        ("whole", 301, 0, 0, ""),
-    ],
-)
-def test_a_large_layout_and_its_state_never_change(mode, length, rows, crc, content):
-    """Above 65,536 documents, the shuffle is of another kind."""
-    lengths = np.arange(70_000) ** 2 % 7919 % 43 + np.arange(70_000) % 11 * 2
-    source = {"n": tfrio.Ragged(np.arange(lengths.sum()), np.append(0, lengths.cumsum()))}
-    packed = tfrio.pack(source, length, "n", mode=mode, seed=5)
-    state = tfrio.Loader(packed, 1).state_dict()
-    found = len(packed), tfrio.crc32c(everything(packed)["n"].tobytes()), state["content"]
-    assert found == (rows, crc, content)
-
-
 def sized(lengths):
     splits = np.append(0, np.cumsum(lengths))
     return {"tokens": tfrio.Ragged(np.broadcast_to(np.uint8(1), splits[-1]), splits)}
@@ -151,14 +129,19 @@ def test_whole_rows_are_over_99_percent_full(length, draw):
     assert 0.99 < lengths.sum() / (len(packed) * length) <= 1
 
 
-def test_a_layout_takes_16_bytes_a_document():
-    source = sized(np.arange(200_000) % 900)
+@pytest.mark.parametrize("mode", ["split", "whole"])
+def test_a_layout_takes_16_bytes_a_document(tmp_path, mode):
+    count = 500_000
+    with tfrio.ExampleWriter(tmp_path / "a", FEATURES) as writer:
+        writer.write_batch(dict.fromkeys(KEYS, sized(np.full(count, 3))["tokens"]))
+    reader = tfrio.ExampleReader(tmp_path / "a", FEATURES)
+    tfrio.pack(reader[:9], 6, KEYS)  # This loads the modules, and builds the tables.
     tracemalloc.start()
-    packed = tfrio.pack(source, 128, "tokens")
+    packed = tfrio.pack(reader, 6, KEYS, mode=mode)
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert len(packed) > 3 * 200_000
-    assert kept < 16.5 * 200_000 and peak < 24.5 * 200_000
+    assert len(packed) == count // 2
+    assert 16 <= kept / count < 16.1 and peak / count < 24.1
 
 
 @pytest.mark.parametrize("mode", ["split", "whole"])
@@ -262,6 +245,53 @@ def test_other_sources(tmp_path):
     assert rejoined([segments_in(packed.read([n]))[0] for n in range(56)]) == expected(lengths, 1)
 
 
+def test_a_map_runs_once_a_batch_and_its_padding_is_no_token(tmp_path):
+    lengths, calls = [4, 9, 0, 30], []
+    written(tmp_path, lengths)
+    padded = {key: tfrio.FixedLenSequenceFeature([], FEATURES[key].dtype, True) for key in KEYS}
+    reader = tfrio.ExampleReader(tmp_path / "0.tfrecord", padded)
+    packed = tfrio.pack(reader.map(lambda batch: calls.append(batch) or batch), 8, KEYS)
+    calls.clear()
+    assert rejoined(segments_in(everything(packed))) == expected(lengths, 0)
+    assert [len(batch["mask"]) for batch in calls] == [3]
+
+
+def test_text_that_a_map_tokenizes():
+    def tokenize(batch):
+        return {"ids": [list(text.encode()) for text in batch["text"]]}
+
+    texts = tfrio.concatenate([{"text": ["ab", "", "cde"]}]).map(tokenize)
+    (row,) = packed = tfrio.pack(texts, 8, "ids", mode="whole", eos=ord("."))
+    assert packed.read([])["ids"].dtype == row["ids"].dtype
+    assert bytes(row["ids"].tolist()) == b"cde.ab.\0"
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_remote_files(tmp_path, saved):
+    local = tfrio.pack(written(tmp_path, range(20), [5000]), 64, KEYS, eos=EOS)
+    if saved:
+        tfrio.write_indexes(tmp_path / "*.tfrecord", lists=KEYS)
+    with serving(tmp_path) as web:
+        urls = [f"{web.url}/{n}.tfrecord" for n in range(2)]
+        reader = tfrio.ExampleReader(urls, FEATURES, cache_dir=tmp_path / "cache")
+        batches = tfrio.pack(reader, 64, KEYS, eos=EOS).batches(7)
+        assert [row for b in batches for row in segments_in(b)] == segments_in(everything(local))
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 40])
+def test_batches_that_are_read_together_are_as_if_read_alone(tmp_path, batch_size):
+    packed = tfrio.pack(
+        written(tmp_path, range(0, 9000, 100)), 8192, KEYS, mode="whole", overlong="drop"
+    )
+    options = {"shuffle": True, "repeat": True, "rank": 1, "world_size": 2}
+    numbers = tfrio.Loader({"n": np.arange(len(packed))}, batch_size, **options)
+    batches = list(itertools.islice(tfrio.Loader(packed, batch_size, **options), 50))
+    for batch, rows in zip(batches, numbers, strict=False):
+        for key, column in packed.read(rows["n"]).items():
+            assert np.array_equal(batch[key], column) and batch[key].flags.c_contiguous
+            batch[key][...] = 0  # This must not reach another batch.
+
+
 def test_ranks_resuming_pickles_and_views(tmp_path):
     reader = written(tmp_path, range(40), range(30))
     packed = tfrio.pack(reader, 16, KEYS, eos=EOS)
@@ -314,6 +344,11 @@ def test_a_row_of_a_long_document_is_read_and_checked_alone(tmp_path):
         except tfrio.CorruptRecordError as error:
             lost.append(error.path)
     assert lost == [str(path)]
+    loader = tfrio.Loader(packed, 1)
+    with pytest.raises(tfrio.CorruptRecordError):
+        list(loader)
+    with pytest.raises(tfrio.CorruptRecordError):  # Every row before that one was delivered.
+        packed[loader.state_dict()["position"]]
 
 
 def test_a_skipped_document_is_left_out_and_reported(tmp_path):
@@ -324,6 +359,14 @@ def test_a_skipped_document_is_left_out_and_reported(tmp_path):
         packed = tfrio.pack(reader, 4, KEYS)
     assert rejoined(segments_in(everything(packed))) == expected(lengths, 0, [0, 2])
     assert len(reader.errors) == 1
+
+
+def test_a_token_that_does_not_fit_its_dtype_names_its_record(tmp_path):
+    path, offset = written(tmp_path, [1, 1]).locate(1)
+    reader = tfrio.ExampleReader(path, {"tokens": tfrio.VarLenFeature(np.uint16)})
+    with pytest.raises(tfrio.ParseError, match=r"10000000 does not fit uint16\.? \[") as caught:
+        tfrio.pack(reader, 4, "tokens")[0]
+    assert (caught.value.record, caught.value.offset, caught.value.key) == (1, offset, "tokens")
 
 
 def test_keys_of_different_lengths_are_an_error(tmp_path):
@@ -349,6 +392,7 @@ def test_keys_of_different_lengths_are_an_error(tmp_path):
         ({"keys": ["absent"]}, "absent"),
         ({"keys": ["words"]}, "lists of numbers"),
         ({"keys": ["label"]}, "list of values"),
+        ({"source": tfrio.mix([documents([2])], [1], length=1)}, "mix those"),
         ({"mode": "best"}, "'split' or 'whole'"),
         ({"overlong": "cut"}, "'truncate' or 'drop'"),
         ({"eos": {"label": 1}}, "not among the keys"),

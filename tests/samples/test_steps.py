@@ -8,6 +8,8 @@ from PIL import Image
 
 import tfrio
 from support import corpus
+from support.web_server import serving
+from tfrio import _threads
 from tfrio.tfds import DatasetReader
 
 FEATURES = {
@@ -28,14 +30,19 @@ def jpeg(episode, step):
 
 @pytest.fixture
 def paths(tmp_path):
-    """Two files of three episodes. An action is its episode and its step."""
+    """Two files of three episodes. An action is its episode and its step.
+
+    The filler keeps the frames of episode 3 out of the bytes by which a table knows its file.
+    """
+    features = FEATURES | {"filler": tfrio.FixedLenFeature([], bytes)}
     paths = [tmp_path / "a.tfrecord", tmp_path / "b.tfrecord"]
     for path, numbers in zip(paths, [range(3), range(3, 6)], strict=True):
-        with tfrio.ExampleWriter(path, FEATURES) as writer:
+        with tfrio.ExampleWriter(path, features) as writer:
             for n in numbers:
                 actions = np.array([[n, step] for step in range(LENGTHS[n])], np.float32)
                 frames = [jpeg(n, step) for step in range(LENGTHS[n])]
-                writer.write({"frame": frames, "action": actions.reshape(-1, 2), "number": n})
+                values = frames, actions.reshape(-1, 2), n, bytes(20_000)
+                writer.write(dict(zip(features, values, strict=True)))
     return paths
 
 
@@ -165,9 +172,58 @@ def test_other_sources(paths, reader, tmp_path):
         tfrio.concatenate([reader[4:], reader[:3]]),
     ):
         check(tfrio.steps(source, WINDOWS), source, WINDOWS)
-    windows = {"frame": [0, 1], "number": None}
-    check(tfrio.steps(reader.map(dict), windows), reader, windows)
     assert len(tfrio.steps(reader[1:2], WINDOWS)) == len(tfrio.steps(reader[:0], WINDOWS)) == 0
+
+
+def test_a_map_beneath_runs_once_a_batch_and_its_padding_is_no_step(reader):
+    calls = []
+    steps = tfrio.steps(reader.map(lambda batch: calls.append(batch) or batch), WINDOWS)
+    calls.clear()
+    check(steps, reader, WINDOWS)
+    assert [batch["number"].tolist() for batch in calls] == [[0, 2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.parametrize("saved", [False, True])
+def test_remote_files(paths, reader, tmp_path, saved, suffix):
+    served = [tmp_path / f"remote-{n}{suffix}" for n in range(2)]
+    for path, copy in zip(paths, served, strict=True):
+        copy.write_bytes(gzip.compress(path.read_bytes()) if suffix else path.read_bytes())
+    if saved:
+        tfrio.write_indexes(served, lists=list(WINDOWS))
+    with serving(tmp_path) as web:
+        urls = [f"{web.url}/{path.name}" for path in served]
+        steps = tfrio.steps(tfrio.ExampleReader(urls, FEATURES, cache_dir=tmp_path / "c"), WINDOWS)
+        check(steps, reader, WINDOWS, rows=[7, 0])
+        check(pickle.loads(pickle.dumps(steps)), reader, WINDOWS)
+        assert len(places(tfrio.Loader(steps, 4, shuffle_files=1))) == 28
+
+
+def test_with_saved_tables_a_step_of_a_long_episode_takes_only_its_own_bytes(tmp_path):
+    features = {"frame": tfrio.VarLenFeature(bytes), "n": tfrio.VarLenFeature(np.int64)}
+    frames = [b"%01000d" % n for n in range(10_000)]
+    with tfrio.ExampleWriter(tmp_path / "a", features) as writer:
+        writer.write({"frame": frames, "n": range(10_000)})
+    tfrio.write_indexes(tmp_path / "a", lists=list(features))
+    with serving(tmp_path) as web:
+        reader = tfrio.ExampleReader(f"{web.url}/a", features, cache_dir=tmp_path / "c")
+        step = tfrio.steps(reader, {"frame": [-1, 0], "n": range(2)})[7000]
+        assert (step["frame"].tolist(), step["n"].tolist()) == (frames[6999:7001], [7000, 7001])
+        assert web.bytes_sent()["/a"] < 12_288 + 2100 + 4200  # The fingerprint, and the pieces.
+
+
+def test_a_loader_makes_fewer_large_batches_ahead(monkeypatch):
+    pixels = tfrio.Ragged(np.broadcast_to(np.uint8(0), (99, 1 << 20)), [0, 99])
+    steps, depths, real = tfrio.steps({"p": pixels}, {"p": [0, 1]}), [], _threads.ReadAhead.__init__
+
+    def noting(*arguments, threads, depth):
+        depths.append(depth)
+        real(*arguments, threads=threads, depth=depth)
+
+    monkeypatch.setattr(_threads.ReadAhead, "__init__", noting)
+    for size, prefetch in (1, 4), (15, 4), (15, 1):
+        assert len(next(iter(tfrio.Loader(steps, size, prefetch=prefetch)))["p"]) == size
+    assert depths == [4, 2, 1]
 
 
 def test_index(reader):
@@ -293,7 +349,9 @@ def test_views_decode_only_the_keys_that_they_need(paths):
     full = steps.where(lambda batch: batch["masks"]["action"].all(1), keys=["masks/action"])
     assert len(full) == 3 + 10 + 1 + 5
     parts = steps.split([0.5, 0.5], by="episode")
-    assert sorted(map(len, parts)) == [0, 0]
+    kept = tfrio.steps(tfrio.ExampleReader(paths, FEATURES), {"action": 0})
+    first, second = ({*kept.read(part.indices)["episode"].tolist()} for part in parts)
+    assert first and second and sorted([*first, *second]) == [0, 2, 3, 4, 5]
 
 
 def test_a_mix(reader):
@@ -319,6 +377,8 @@ def test_a_mix(reader):
         ({"windows": {"number": 0}}, "'number'"),
         ({"windows": {"actions": 0}}, "'action'"),
         ({"windows": {"action": 0, "numbers": None}}, "'number'"),
+        ({"columns": [1]}, "a dict of Ragged"),
+        ({"source": tfrio.mix([{"action": [[1]]}], [1], length=1)}, "mix those"),
         ({"pad": "wrap"}, "'edge' or 'zero'"),
     ],
 )

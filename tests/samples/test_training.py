@@ -40,19 +40,21 @@ def test_the_torch_loader_gives_the_same_batches(tmp_path, kind, workers):
     loader = DataLoader(rows, 3, shuffle=True, num_workers=workers, transform=dict)
     for ours, plain in zip(loader, tfrio.Loader(rows, 3, shuffle=True), strict=True):
         assert torch.equal(ours["n"], torch.from_numpy(plain["n"]))
+        if kind == "steps":
+            assert torch.equal(ours["masks"]["n"], torch.from_numpy(plain["masks"]["n"]))
     stock = next(iter(torch.utils.data.DataLoader(rows, 3)))
     assert stock["n"].tolist() == rows.read(range(3))["n"].tolist()
 
 
 def test_the_robots_policy_learns(capsys):
-    runpy.run_path(EXAMPLES / "robot_mixture.py", run_name="__main__")
+    runpy.run_path(str(EXAMPLES / "robot_mixture.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed.count("[768 256]") == 4
     assert losses_in(printed)[-1] < losses_in(printed)[0] / 2
 
 
 def test_the_transformer_learns_and_attends_within_documents(capsys):
-    example = runpy.run_path(EXAMPLES / "packed_finetuning.py", run_name="__main__")
+    example = runpy.run_path(str(EXAMPLES / "packed_finetuning.py"), run_name="__main__")
     assert losses_in(capsys.readouterr().out)[-1] < 0.1  # Guessing the digit would give 0.77.
 
     source = {"tokens": tfrio.Ragged(np.arange(9), [0, 4, 7, 9])}

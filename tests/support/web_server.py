@@ -171,3 +171,11 @@ class Proxy(Server):
         exchange.headers = {k: v for k, v in reply.getheaders() if k.lower() not in dropped}
         if exchange.method != "HEAD":
             exchange.headers["Content-Length"] = str(len(exchange.body))
+
+
+def serving(folder):
+    """A `WebServer` of what the folder holds now."""
+    server = WebServer()
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    server.files = {f"/{path.relative_to(folder)}": path.read_bytes() for path in paths}
+    return server

@@ -264,7 +264,7 @@ class ExampleReader(Reader[Example, Example]):
 
     def _prepare_lists(self, keys: Iterable[str]) -> None:
         stored = {self._lists_of(key).stored_key for key in keys} - {None}
-        files = [number for number, _, _ in lists.by_file(self._shards, self._records())]
+        files = sorted({number for number, _, _ in lists.by_file(self._shards, self._records())})
         self._explaining(lists.prepare, self._shards, stored, files, self._note)
 
     def _lengths(self, key: str) -> Int64s:

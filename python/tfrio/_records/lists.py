@@ -18,14 +18,21 @@ from .jobs import OnLoss
 from .shards import Shards
 from .tables import Table, build_tables
 
+_RECORDS_AT_ONCE = 1 << 16
+
 
 def by_file(shards: Shards, records: Int64s | None) -> Iterator[tuple[int, Any, Int64s]]:
-    """Each file that has some of `records` (`None` is all), their places, and its numbers."""
+    """Each file that has some of `records` (`None` is all), their places, and its numbers.
+
+    A large file may come in several parts.
+    """
     edges = splits_of(shards.counts())
     if records is None:
         for number in np.flatnonzero(np.diff(edges)).tolist():
             first, end = edges[number : number + 2]
-            yield number, slice(first, end), np.arange(end - first)
+            for start in range(first, end, _RECORDS_AT_ONCE):
+                stop = min(start + _RECORDS_AT_ONCE, end)
+                yield number, slice(start, stop), np.arange(start - first, stop - first)
     else:
         for number, places in _rows.by_label(np.searchsorted(edges, records, "right") - 1):
             yield number, places, records[places] - edges[number]
@@ -85,10 +92,11 @@ class KeyLists:
         return [known[number, key] for number in numbers]
 
     def lengths(self, records: Int64s | None, on_loss: OnLoss) -> Int64s:
-        groups = list(by_file(self._shards, records))
-        tables = self._tables([number for number, _, _ in groups], on_loss)
-        lengths = np.empty(sum(len(own) for _, _, own in groups), np.int64)
-        for (number, places, own), table in zip(groups, tables, strict=True):
+        lengths = np.empty(
+            sum(self._shards.counts()) if records is None else len(records), np.int64
+        )
+        for number, places, own in by_file(self._shards, records):
+            (table,) = self._tables([number], on_loss)
             try:
                 lengths[places] = self._counter.lengths(table, own)
             except _core.Fault as fault:

@@ -12,9 +12,10 @@ import numpy as np
 from .._arrays import Int64s
 from .._datasets.dataset import Dataset, Keys, View
 from .._datasets.placement import Placement, Runs
-from .._datasets.wrapping import Table
+from .._datasets.wrapping import Table, as_dataset
 from .._errors import ParseError, TFRecordError
 from .._keys import digest
+from .._loader.sources import Source
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,6 +42,14 @@ def agreed_lengths(source: Dataset, holders: Mapping[str, Dataset], unit: str) -
             problem = f"has {own[row]} {unit} under {key!r}, but {lengths[row]} under {first!r}"
             raise misfit(source, row, key, problem)
     return lengths.clip(0, out=lengths)
+
+
+def numbered(source: Any, name: str) -> Dataset:
+    if isinstance(source, Source):
+        raise TypeError(
+            f"a mix has no rows of its own: call {name}() on each source, and mix those"
+        )
+    return as_dataset(source)
 
 
 def check_keys(keys: Iterable[Any], added: Iterable[str]) -> None:

@@ -15,16 +15,15 @@ from .._arrays import Int64s
 from .._datasets.dataset import Dataset
 from .._datasets.part import as_indices, in_range
 from .._datasets.placement import Runs
-from .._datasets.wrapping import as_dataset
 from .._errors import TFRecordError
 from .._features.dtypes import cast
 from .._keys import derive_key, digest
 from .._loader.steps import integer
 from .._threads import Guarded, mapped
-from .base import Samples, agreed_lengths, check_choice, check_keys, misfit
+from .base import Samples, agreed_lengths, check_choice, check_keys, misfit, numbered
 
 _ADDED = "segment_ids", "positions"
-_TOKENS_AT_ONCE = 1 << 17
+_TOKENS_AT_ONCE = 1 << 18
 
 
 def pack(
@@ -66,7 +65,8 @@ def pack(
     if others := [key for key in ends if key not in names]:
         raise ValueError(f"eos names {others[0]!r}, which is not among the keys {names}")
     rules, seed = (length, mode == "whole", eos is not None), integer("seed", seed, None)
-    return Packed(as_dataset(source), {k: ends.get(k, 0) for k in names}, rules, overlong, seed)
+    ends = {name: ends.get(name, 0) for name in names}
+    return Packed(numbered(source, "pack"), ends, rules, overlong, seed)
 
 
 class Packed(Samples):
@@ -81,7 +81,6 @@ class Packed(Samples):
         seed: int,
     ) -> None:
         self._parent, self._rules, self._choices = source, rules, (overlong, seed)
-        source._expect_random_access()
         source._prepare_lists(list(ends))
         lengths = agreed_lengths(source, dict.fromkeys(ends, source), "values")
         length, is_whole, has_end = rules
@@ -114,7 +113,9 @@ class Packed(Samples):
         documents, starts, stops = batch.ranges()
         source, documents = self._at_hand(list(self._keys), documents)
         tokens = [source._read_ranges(key, documents, starts, stops).values for key in self._keys]
-        columns = batch.fill(tokens, list(self._keys.values()))
+        ends = list(self._keys.values())
+        # With no rows, a source may not know its dtypes.
+        columns = batch.fill(tokens if len(rows) else [end[None][:0] for end in ends], ends)
         return dict(zip((*self._keys, *_ADDED), columns, strict=True))
 
     def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
@@ -162,7 +163,7 @@ def _ungrouped(groups: Guarded[Iterable[Any]]) -> Generator[Any, None, None]:
 
 
 def _end_token(source: Dataset, key: str, end: Any, rows: NDArray[Any]) -> NDArray[Any]:
-    values = source._read_ranges(key, rows, np.zeros_like(rows), np.ones_like(rows)).values
+    values = source._read_ranges(key, rows, np.zeros_like(rows), np.zeros_like(rows)).values
     if not isinstance(values, np.ndarray) or values.dtype.kind in "OSUT":
         raise TypeError(f"only lists of numbers can be packed, and {key!r} is none")
     try:

@@ -15,10 +15,10 @@ from .._arrays import Int64s, Ragged, as_integers, objects, splits_of, unchecked
 from .._datasets.dataset import Dataset
 from .._datasets.part import as_indices, in_range
 from .._datasets.placement import Runs
-from .._datasets.wrapping import Table, as_dataset
+from .._datasets.wrapping import Table
 from .._keys import digest
 from .._threads import Guarded
-from .base import Samples, agreed_lengths, check_choice, check_keys
+from .base import Samples, agreed_lengths, check_choice, check_keys, numbered
 
 _ADDED = "episode", "step", "length", "masks"
 _STEPS_AT_ONCE = 64
@@ -51,6 +51,8 @@ def steps(
     """
     if not isinstance(windows, Mapping):
         raise TypeError(f"windows is a dict of offsets by key, got {type(windows).__name__}")
+    if not isinstance(columns, Mapping | None):
+        raise TypeError(f"columns is a dict of Ragged by key, got {type(columns).__name__}")
     check_keys(windows, _ADDED)
     check_choice("pad", pad, "edge", "zero")
     offsets = {
@@ -60,7 +62,7 @@ def steps(
     if all(given is None for given in offsets.values()):
         raise ValueError("windows must give offsets for some key: its length counts the steps")
     own = {key: Table({key: column}) for key, column in (columns or {}).items()}
-    return Steps(as_dataset(source), offsets, pad, own)
+    return Steps(numbered(source, "steps"), offsets, pad, own)
 
 
 class Steps(Samples):
@@ -70,7 +72,6 @@ class Steps(Samples):
         self, source: Dataset, offsets: dict[str, Any], pad: str, columns: dict[str, Table]
     ) -> None:
         self._parent, self._keys, self._pad, self._columns = source, offsets, pad, columns
-        source._expect_random_access()
         for key, column in columns.items():
             if len(column) != (count := source._count()):
                 raise ValueError(f"the column {key!r} has {len(column)} rows for {count} episodes")
