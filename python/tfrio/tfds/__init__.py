@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -65,16 +64,12 @@ class DatasetReader(ExampleReader):
         features = self._choose([keys] if isinstance(keys, str) else keys)
 
         lengths = {name: part.shard_lengths for name, part in folder.splits.items()}
-        pieces = splits.select(split, lengths)
-        shards = list(dict.fromkeys((piece.split, piece.shard) for piece in pieces))
-        counts = [lengths[name][number] for name, number in shards]
+        shards, ranges = splits.select(split, lengths)
         # A reader needs a file. With nothing selected it gets one that it never opens.
         sources = [folder.shard(*shard) for shard in shards] or [folder.info]
         super().__init__(sources, features, **options)
-        self._assume_counts(counts or [0])
-        if not pieces or [len(piece.records) for piece in pieces] != counts:
-            starts = dict(zip(shards, itertools.accumulate(counts, initial=0), strict=False))
-            self._part = Ranges(splits.numbered(pieces, starts))
+        self._assume_counts([lengths[name][number] for name, number in shards] or [0])
+        self._part = None if ranges is None else Ranges(ranges)
 
     def _choose(self, keys: Iterable[str] | None) -> dict[str, Feature]:
         self._fields = schema.choose(self._folder.fields, keys)

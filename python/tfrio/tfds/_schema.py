@@ -31,6 +31,7 @@ _CONTENT = {
 }
 _DTYPES = {"bool", "string", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"}
 _DTYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_OTHER_NAMES = {"object": "string", "str": "string", "double": "float64", "half": "float16"}
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _expand(kind: str, content: Any, is_legacy: bool, place: Field) -> Iterator[
             place = replace(place, steps=place.key)
         # Protobuf leaves out a zero, and a sequence that is always empty has no use.
         length = _dimension(content.get("length")) or None
-        yield from _walk(content.get("feature"), replace(place, lengths=(*place.lengths, length)))
+        yield from _walk(content.get("feature"), _in_sequence(place, length))
     elif kind.startswith("Translation"):
         names: list[Any] = member(content, "languages", [])
         if kind != "Translation" or member(content, "variableLanguagesPerExample", False):
@@ -186,9 +187,7 @@ def _tensor(content: Any, shape: Shape, dtype: str, place: Field) -> Field:
 
 def _dtype(content: Any, default: str) -> str:
     name = member(content, "dtype", "") or default
-    name = {"object": "string", "str": "string", "double": "float64", "half": "float16"}.get(
-        name, name
-    )
+    name = _OTHER_NAMES.get(name, name)
     if name not in _DTYPES:
         raise Malformed(f"its dtype, {name!r}, is not one that tfrio knows")
     return name

@@ -4,47 +4,50 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 _TERM = re.compile(r"(?P<name>[\w-]+)(?:\[(?P<slice>[^\]]+)\])?")
 _BOUND = re.compile(r"(?:(?P<number>-?[0-9_.]+)(?P<unit>%|shard)?)?")
 
 
-class Piece(NamedTuple):
-    """Consecutive records of one shard."""
+def select(
+    expression: str, shard_lengths: Mapping[str, Sequence[int]]
+) -> tuple[list[tuple[str, int]], list[range] | None]:
+    """The split and number of each shard that `expression` needs, and its ranges of their records.
 
-    split: str
-    shard: int
-    records: range
+    Those are `None` if it takes each of the shards whole, and once.
+    """
+    starts: dict[tuple[str, int], int] = {}
+    ranges: list[range] = []
+    total, is_whole = 0, True
+    for split, records in _terms(expression, shard_lengths):
+        first = 0
+        for number, length in enumerate(shard_lengths[split]):
+            start, stop = max(records.start - first, 0), min(records.stop - first, length)
+            first += length
+            if start >= stop:
+                continue
+            is_whole &= stop - start == length and (split, number) not in starts
+            if (split, number) not in starts:
+                starts[split, number], total = total, total + length
+            start, stop = start + starts[split, number], stop + starts[split, number]
+            joins = ranges and ranges[-1].stop == start
+            ranges.append(range(ranges.pop().start if joins else start, stop))
+    return list(starts), None if ranges and is_whole else ranges
 
 
-def select(expression: str, shard_lengths: Mapping[str, Sequence[int]]) -> list[Piece]:
-    """The records that `expression` names, in its order. No piece is empty."""
+def _terms(
+    expression: str, shard_lengths: Mapping[str, Sequence[int]]
+) -> Iterator[tuple[str, range]]:
     if not isinstance(expression, str):
         raise TypeError(f"split must be a string such as 'train[:80%]', got {expression!r}")
-    pieces: list[Piece] = []
     for text in map(str.strip, expression.split("+")):
-        term = _TERM.fullmatch(text)
-        if not term:
+        if not (term := _TERM.fullmatch(text)):
             raise _not_understood(text)
-        names = list(shard_lengths) if text == "all" else [term["name"]]
-        for name in names:
+        for name in shard_lengths if text == "all" else [term["name"]]:
             if name not in shard_lengths:
                 known = ", ".join(map(repr, shard_lengths)) or "none"
                 raise ValueError(f"there is no split {name!r}; the data set has {known}")
-            lengths = shard_lengths[name]
-            pieces += _by_shard(name, lengths, _records(text, term["slice"] or ":", lengths))
-    return pieces
-
-
-def numbered(pieces: list[Piece], starts: Mapping[tuple[str, int], int]) -> list[range]:
-    """The pieces as ranges of record numbers, given each shard's first. Neighbours are joined."""
-    ranges: list[range] = []
-    for split, shard, records in pieces:
-        start, stop = (starts[split, shard] + end for end in (records.start, records.stop))
-        joins = ranges and ranges[-1].stop == start
-        ranges.append(range(ranges.pop().start if joins else start, stop))
-    return ranges
+            yield name, _records(text, term["slice"] or ":", shard_lengths[name])
 
 
 def _records(text: str, selector: str, lengths: Sequence[int]) -> range:
@@ -60,9 +63,8 @@ def _records(text: str, selector: str, lengths: Sequence[int]) -> range:
     except ValueError:
         raise _not_understood(text) from None
     total = sum(lengths)
-    most, things = {"%": (100, "%"), "shard": (len(lengths), " shards")}.get(
-        unit, (total, " records")
-    )
+    limits = {"%": (100, "%"), "shard": (len(lengths), " shards"), "": (total, " records")}
+    most, things = limits[unit]
     if len(numbers) == 1:
         if unit != "shard" or numbers[0] is None:
             raise _not_understood(text)
@@ -78,14 +80,6 @@ def _records(text: str, selector: str, lengths: Sequence[int]) -> range:
         return round(number * total / 100) if unit == "%" else int(number)
 
     return range(total)[place(numbers[0]) : place(numbers[1])]
-
-
-def _by_shard(split: str, lengths: Sequence[int], records: range) -> Iterator[Piece]:
-    first = 0
-    for shard, length in enumerate(lengths):
-        if part := range(max(records.start - first, 0), min(records.stop - first, length)):
-            yield Piece(split, shard, part)
-        first += length
 
 
 def _not_understood(text: str) -> ValueError:

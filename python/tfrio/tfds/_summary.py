@@ -1,4 +1,4 @@
-"""Folders made by TensorFlow Datasets. `tfrio.tfds` is the public side."""
+"""What the command asks about a folder of TFDS, without reading its records."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from typing import Any
 from .._storage.sources import Options, Source
 from ._folder import FEATURES_FILE, INFO_FILE, Folder, Listing, find_info
 from ._schema import Field
-
-__all__ = ["is_dataset_folder", "shards_listed_beside", "summary"]
 
 
 def is_dataset_folder(path: str | os.PathLike[str], storage_options: Options = None) -> bool:
