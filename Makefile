@@ -14,7 +14,8 @@ FLOOR_TESTS := $(addprefix tests/,storage writing reading features cli images lo
 	integrations/arrow integrations/ray integrations/text integrations/torch)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-python test-races test-browser test-floors test-without-jpeg lint bench clean
+.PHONY: demo test test-python test-races test-browser test-floors test-without-jpeg test-trainers
+.PHONY: lint bench clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -23,6 +24,10 @@ demo: .venvs/demo/tfrio
 
 test: .venvs/test/tfrio
 	.venvs/test/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The recipes of docs/training.md, in the frameworks themselves.
+test-trainers: .venvs/trainers/tfrio
+	.venvs/trainers/bin/python -m pytest tests/trainers $(ARGS)
 
 # The build in which Pillow decodes JPEG. It differs from the usual one in a single object file.
 test-without-jpeg: .venvs/test/tfrio

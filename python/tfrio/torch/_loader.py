@@ -70,6 +70,7 @@ class DataLoader(Loader):
     ) -> None:
         self.dataset, self.batch_size = dataset, batch_size
         self.num_workers = integer("num_workers", num_workers, 0)
+        self.prefetch_factor = torch_options.get("prefetch_factor")
         _check(torch_options, num_workers)
         self._follows_group = rank is None and world_size is None
         if self._follows_group:
