@@ -64,14 +64,15 @@ def in_order_from_cache(workload):
         yield one_pass
 
 
-def mixed(workload, sources):
-    """Shuffled batches from a mix of the file's equal parts."""
+def mixed(workload, sources, mapped=False):
+    """Shuffled batches from a mix of the file's equal parts. `mapped` ones are read apart."""
     import tfrio
 
     def one_pass():
         with tfrio.ExampleReader(workload.path, workload.features(), **options) as reader:
             size = workload.records // sources
             parts = [reader[start : start + size] for start in range(0, workload.records, size)]
+            parts = [part.map(dict) for part in parts] if mapped else parts
             mix = tfrio.mix(parts, [1] * sources, length=workload.records)
             return count_records(tfrio.Loader(mix, workload.batch, shuffle=True), workload)
 
@@ -246,15 +247,26 @@ def through_torch(workload, must, peer_records, headline=""):
             )
             for workers in (0, 2)
         ],
-        beside=[
-            Contender("two workers", tfrio_torch, workload, num_workers=2, compare=True),
-            Contender("stock `DataLoader`", tfrio_torch, workload, stock=True, compare=True),
-        ],
+        beside=[Contender("stock `DataLoader`", tfrio_torch, workload, stock=True, compare=True)],
         count=workload.records,
         must=must,
         note="tfrio indexes the file and shuffles it fully. The peer reads "
         f"{peer_records:,} records in order, and checks no checksum.",
         headline=headline,
+    )
+
+
+def with_workers(name, title, workload, must, goal, **options):
+    return Row(
+        name,
+        f"{title} with two workers, {workload.name}",
+        Contender("tfrio", tfrio_torch, workload, num_workers=2, **options),
+        peers=[Contender("the same with none", tfrio_torch, workload, **options)],
+        count=workload.records,
+        must=must,
+        goal=goal,
+        scale="percent",
+        note="A pass indexes the file, shuffles it, and starts and ends any workers.",
     )
 
 
@@ -298,6 +310,15 @@ ROWS = [
         scale="percent",
     ),
     Row(
+        "mix-mapped",
+        "a `mix` of four readers, each under a `map`, tabular",
+        Contender("tfrio", mixed, workloads.TABULAR, 4, mapped=True),
+        peers=[Contender("a plain `Loader`", shuffled, workloads.TABULAR)],
+        count=workloads.TABULAR.records,
+        goal=0.7,
+        scale="percent",
+    ),
+    Row(
         "random-raw",
         "random raw records, field",
         Contender("tfrio", tfrio_random, workloads.FIELD),
@@ -315,6 +336,10 @@ ROWS = [
     ),
     through_torch(workloads.TABULAR, 20, 10_240),
     through_torch(workloads.TOKENS, 5, 30_000, "shuffled tokens through PyTorch"),
+    with_workers("workers", "`tfrio.torch.DataLoader`", workloads.TOKENS, 0.8, 1),
+    with_workers(
+        "stock-workers", "PyTorch's `DataLoader`", workloads.TABULAR, 0.2, 0.5, stock=True
+    ),
     starting("first-batch", "first batch of 10^9 simulated records", resume=False),
     starting("resume", "resume among 10^9 simulated records", resume=True),
 ]
