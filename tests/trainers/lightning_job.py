@@ -5,6 +5,7 @@ import sys
 import lightning
 import torch.distributed as dist
 from lightning.pytorch.strategies import DDPStrategy
+from torchmetrics import MeanMetric
 
 from trainers import jobs
 
@@ -12,7 +13,7 @@ from trainers import jobs
 class Module(lightning.LightningModule):
     def __init__(self, run):
         super().__init__()
-        self.model = jobs.Model(run)
+        self.model, self.mean = jobs.Model(run), MeanMetric()
 
     def configure_optimizers(self):
         return self.model.make_optimizer()
@@ -21,7 +22,8 @@ class Module(lightning.LightningModule):
         return self.model(**batch)["loss"]
 
     def validation_step(self, batch):
-        self.log("mean", batch["labels"].double().mean(), sync_dist=True)
+        self.mean.update(batch["labels"])
+        self.log("mean", self.mean)
         if not self.trainer.sanity_checking:
             jobs.note(f"{self.model.run}-validation", batch["labels"].tolist())
 

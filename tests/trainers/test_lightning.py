@@ -28,13 +28,17 @@ def test_each_launcher_gives_each_record_once(start_method):
     assert notes("run-end")[0][0]["mean"] == pytest.approx(EXACT_MEAN)
 
 
-def test_without_jagged_a_logged_mean_is_wrong():
-    class Validating(Module):
-        def on_validation_end(self):
-            jobs.note("mean", float(self.trainer.callback_metrics["mean"]))
+@pytest.mark.parametrize(
+    ("records", "jagged", "is_exact"), [(20, True, True), (20, False, False), (21, True, False)]
+)
+def test_a_logged_mean_needs_jagged_batches_and_equal_ranks(records, jagged, is_exact):
+    class Logging(Module):
+        def validation_step(self, batch):
+            self.log("mean", batch["labels"].float().mean(), sync_dist=True)
 
-    make_trainer().validate(Validating("run"), DataLoader(jobs.dataset("validation"), 8))
-    assert notes("mean")[0][0] != pytest.approx(EXACT_MEAN)
+    loader = DataLoader(jobs.dataset("validation")[:records], 8, jagged=jagged)
+    (logged,) = make_trainer().validate(Logging("run"), loader, verbose=False)
+    assert (logged["mean"] == pytest.approx((records - 1) / 2)) == is_exact
 
 
 def epochs_of_a_plain_loader(steps):
