@@ -23,6 +23,7 @@ void register_permutation(py::module_& module);
 void register_plans(py::module_& module);
 void register_reading(py::module_& module);
 void register_fetching(py::module_& module);
+void register_rows(py::module_& module);
 void register_samples(py::module_& module);
 void register_writing(py::module_& module);
 void register_images(py::module_& module);

@@ -12,6 +12,7 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   register_plans(module);
   register_reading(module);
   register_fetching(module);
+  register_rows(module);
   register_samples(module);
   register_writing(module);
   register_images(module);

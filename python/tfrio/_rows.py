@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from . import _core
 from ._arrays import (
     Int64s,
     Ragged,
@@ -35,11 +37,15 @@ def by_label(labels: Int64s) -> Iterator[tuple[int, Int64s]]:
     """Each distinct label in rising order, with the places that have it."""
     if len(labels):
         by_rank = np.argsort(labels, kind="stable")
-        for where in np.split(by_rank, np.flatnonzero(np.diff(labels[by_rank])) + 1):
-            yield int(labels[where[0]]), where
+        rising = labels[by_rank]
+        edges = (np.flatnonzero(rising[1:] != rising[:-1]) + 1).tolist()
+        for start, stop in itertools.pairwise([0, *edges, len(labels)]):
+            yield int(rising[start]), by_rank[start:stop]
 
 
 def row_count(batch: Any) -> int:
+    if isinstance(batch, np.ndarray):
+        return len(batch)
     if isinstance(batch, Mapping):
         return row_count(next(iter(batch.values()), ()))
     if isinstance(batch, tuple) and batch:
@@ -51,7 +57,8 @@ def require_rows(batch: Any, count: int, maker: str, key: Any = None) -> None:
     """Every column must have `count` rows."""
     if isinstance(batch, Mapping | tuple):
         for name, column in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
-            require_rows(column, count, maker, name)
+            if type(column) is not np.ndarray or column.shape[:1] != (count,):  # For speed alone.
+                require_rows(column, count, maker, name)
         return
     found = None
     if not isinstance(batch, str | bytes):
@@ -188,6 +195,17 @@ def join(batches: Sequence[Any], padding: Any = None) -> Any:
     return np.concatenate(batches) if padding is None else _join_padded(batches, padding)
 
 
+def interleave(batches: list[Any], order: Int64s, padding: Any = None) -> Any:
+    """`take(join(batches, padding), order)`. The core does it for the plain arrays of dicts."""
+    if any(type(batch) is not dict for batch in batches):
+        return take(join(batches, padding), order)
+    plain = _core.interleave(batches, [*map(row_count, batches)], order)
+    if all(len(batch) == len(plain) for batch in batches):
+        return plain
+    others = take(_join_columns(batches, padding or {}, but=plain), order)
+    return dict.fromkeys(batches[0]) | plain | others  # The keys keep their order.
+
+
 def _join_presence(columns: Sequence[Ragged]) -> Any:
     """Which rows had the key, so that an absent one stays absent."""
     if all(column._present is None for column in columns):
@@ -197,9 +215,12 @@ def _join_presence(columns: Sequence[Ragged]) -> Any:
     )
 
 
-def _join_columns(batches: Sequence[Mapping[Any, Any]], paddings: Any) -> dict[Any, Any]:
+def _join_columns(
+    batches: Sequence[Mapping[Any, Any]], paddings: Any, but: Any = ()
+) -> dict[Any, Any]:
     joined = {}
-    for key, example in {key: value for batch in batches for key, value in batch.items()}.items():
+    examples = {key: value for batch in batches for key, value in batch.items() if key not in but}
+    for key, example in examples.items():
         columns = [batch[key] if key in batch else _absent(example, batch) for batch in batches]
         try:
             joined[key] = join(columns, paddings.get(key))

@@ -161,3 +161,47 @@ def test_bad_arguments_are_refused(sources, weights, length, message):
 def test_groups_are_refused():
     with pytest.raises(ValueError, match="cannot be used with a mix"):
         tfrio.Loader(tfrio.mix([Numbers(8)], [1], length=8), 2, shuffle=True, groups=2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sources_that_are_read_apart_give_the_rows_of_one_table(seed):
+    """The core interleaves plain arrays, and Python the rest."""
+    rng = np.random.default_rng(seed)
+    n = np.arange(30)
+    columns = {
+        "name": [b"%d" % i for i in n],
+        "byte": n.astype(np.uint8),
+        "single": n.astype(np.float32),
+        "ragged": tfrio.Ragged(np.arange(60), np.arange(0, 61, 2)),
+        "id": n,
+        "swapped": n.astype(">i2"),
+        "nothing": np.zeros((30, 0)),
+        "wide": rng.random((30, 3, 500)),
+        "text": n.astype("U2"),
+        "objects": n.astype(object),
+        "nested": {"odd": n % 2 == 1},
+    }
+    if seed % 2:
+        columns = {key: columns[key] for key in ("id", "single", "wide")}
+
+    def strided(batch):
+        return {key: batch[key] for key in reversed(batch)} | {"id": batch["id"].repeat(2)[::2]}
+
+    table = tfrio.concatenate([columns])
+    parts = [table[:7].map(dict), table[7:8].map(strided if seed % 3 else dict), table[8:]]
+    rows = rng.permutation([0, *rng.integers(30, size=rng.integers(40))])
+    batch, expected = tfrio.concatenate(parts).read(rows), table.read(rows)
+    if "swapped" in batch:
+        expected["swapped"] = expected["swapped"].astype(batch["swapped"].dtype)
+    assert (plain(batch), list(batch)) == (plain(expected), list(expected))
+    assert batch["wide"].flags.writeable
+
+
+@pytest.mark.parametrize(
+    "other", [{"n": np.zeros(2, np.int32)}, {"n": np.zeros((2, 1))}, {"m": np.zeros(2)}], ids=str
+)
+def test_maps_that_disagree_are_refused_by_key(other):
+    table = tfrio.concatenate([{"n": np.zeros(2)}])
+    mixed = tfrio.mix([table.map(dict), table.map(lambda _: other)], [1, 1], length=4)
+    with pytest.raises(ValueError, match="the values of 'n' do not match"):
+        list(tfrio.Loader(mixed, 4))

@@ -97,8 +97,8 @@ class Concatenation(Dataset):
             places.append(where[part._kept(own, _rows.row_count(batches[-1]))])
         if len(batches) < 2:
             return batches[0] if batches else self._parts[0].read(rows)
-        joined = _rows.join(batches, self._paddings() or None)
-        return _rows.take(joined, np.argsort(np.concatenate(places)))
+        order = np.argsort(np.concatenate(places), kind="stable")  # Quick, on sorted runs.
+        return _rows.interleave(batches, order, self._paddings() or None)
 
     def _row(self, index: int) -> Any:
         (row,) = in_range(np.array([index]), len(self))
