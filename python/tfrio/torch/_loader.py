@@ -141,7 +141,8 @@ class DataLoader(Loader):
         fetch = _Fetch(self._dataset_to_read(), self._collate_fn, self._forms, self._transforms)
         if self.num_workers and (fetch.runs_user_code() or options.get("worker_init_fn")):
             options["num_workers"] = self.num_workers
-            self._workers = self._workers or Workers(fetch, self.dataset, options)
+            if self._workers is None or not options.get("persistent_workers"):
+                self._workers = Workers(fetch, self.dataset, options)
             tasks = functools.partial(
                 _tasks, self._steps, self._source, self._settings, epoch, position
             )
@@ -158,7 +159,9 @@ class DataLoader(Loader):
         """Datasets whose records nobody looks at are read in whole batches, by their readers."""
         given = self._source.datasets
         samples = [one.dataset for one in given if isinstance(one, Samples)]
-        is_plain = len(samples) == len(given) and self._collate_fn is None
+        # A `worker_init_fn` may give its copy of the dataset a transform.
+        may_look = self._collate_fn or self._options.get("worker_init_fn")
+        is_plain = len(samples) == len(given) and not may_look
         reader = plain_reader(samples) if is_plain else None
         return self._source.dataset if reader is None else reader
 

@@ -120,11 +120,20 @@ def tag_the_dataset(worker):
     get_worker_info().dataset.transform = functools.partial(dict, worker=worker, pid=os.getpid())
 
 
-def test_a_worker_finds_the_users_dataset_and_may_change_it(reader):
-    dataset = TFRecordDataset(reader, transform=dict)
+@pytest.mark.parametrize("transform", [None, dict])
+def test_a_worker_finds_the_users_dataset_and_may_change_it(reader, transform):
+    dataset = TFRecordDataset(reader, transform=transform)
     first, second = DataLoader(dataset, 12, num_workers=2, worker_init_fn=tag_the_dataset)
     assert (first["worker"].tolist(), second["worker"].tolist()) == ([0] * 12, [1] * 12)
     assert first["pid"][0] != os.getpid()
+
+
+def test_new_workers_see_a_transform_that_was_set_between_epochs(reader):
+    dataset = TFRecordDataset(reader)
+    loader = DataLoader(dataset, 24, num_workers=1, transform=dict)
+    (before,) = loader
+    dataset.transform = double_x
+    assert torch.equal(next(iter(loader))["x"], before["x"] * 2)
 
 
 @pytest.mark.parametrize("transform", [None, dict])
