@@ -9,9 +9,8 @@ from collections.abc import Iterator
 import crc32c
 import numpy as np
 
-from workloads import ALL, Workload, random_columns
+from workloads import ALL, CHUNK, Workload, random_columns
 
-CHUNK = 500
 # The dtype and shape of a 64x64 float32 TensorProto, as `tf.io.serialize_tensor` writes them.
 TENSOR_HEAD = bytes.fromhex("0801 1208 12020840 12020840")
 

@@ -19,6 +19,7 @@ from harness import BENCH, cache_folder
 
 # Part of the cached files' path: raise it when `generate.py` changes what it writes.
 GENERATION = 1
+CHUNK = 500  # The values of so many records are drawn at a time.
 
 
 def read_from_disk(path: str) -> None:
