@@ -58,6 +58,26 @@ void Decoder::begin_fields() {
   }
 }
 
+bool Decoder::learn_layout(Span map) {
+  next_lesson_ = 4 * rows_ + kFewestRowsForLayout;
+  layout_credit_ = layout_.learn(map, plan_->keys(false), slots_, grown_plan_ != nullptr) ? 2 : 0;
+  return layout_credit_ > 0;
+}
+
+// Where records do not repeat a layout, ever fewer of them are tried.
+TFRIO_INLINE bool Decoder::follow_layout(Span record) {
+  if (layout_credit_ <= 0 && (rows_ < next_lesson_ || capacity_ < kFewestRowsForLayout))
+    return false;
+  wire::Reader sections(record);
+  if (sections.done()) return false;
+  const wire::Field context = sections.next();
+  if (context.tag != wire::kContext || !sections.done()) return false;
+  if (layout_credit_ <= 0 && !learn_layout(context.bytes)) return false;
+  const bool followed = layout_.follow(context.bytes, rows_);
+  layout_credit_ = std::min(layout_credit_ + (followed ? 1 : -2), kMostLayoutCredit);
+  return followed;
+}
+
 void Decoder::add(Span record) {
   if (rows_ == capacity_) throw std::logic_error("more records than announced");
   try {
@@ -103,25 +123,6 @@ void Decoder::end_guess(size_t slot) {
   slots_[slot].direct = nullptr;
   slots_[slot].guessed = false;
   layout_credit_ = 0;  // The layout would write there.
-}
-
-// Where records do not repeat a layout, ever fewer of them are tried.
-bool Decoder::follow_layout(Span record) {
-  if (layout_credit_ <= 0 && (rows_ < next_lesson_ || capacity_ < kFewestRowsForLayout))
-    return false;
-  wire::Reader sections(record);
-  if (sections.done()) return false;
-  const wire::Field context = sections.next();
-  if (context.tag != wire::kContext || !sections.done()) return false;
-  if (layout_credit_ <= 0) {
-    next_lesson_ = 4 * rows_ + kFewestRowsForLayout;
-    layout_credit_ =
-        layout_.learn(context.bytes, plan_->keys(false), slots_, grown_plan_ != nullptr) ? 2 : 0;
-    if (layout_credit_ == 0) return false;
-  }
-  const bool followed = layout_.follow(context.bytes, rows_);
-  layout_credit_ = std::min(layout_credit_ + (followed ? 1 : -2), kMostLayoutCredit);
-  return followed;
 }
 
 void Decoder::read_sections(Span record) {

@@ -27,6 +27,7 @@ class Decoder {
   uint64_t unstored_bytes() const { return assembly_.spent + assembly_.filled; }
 
  private:
+  bool learn_layout(Span map);
   bool follow_layout(Span record);
   void read_sections(Span record);
   void read_map(Span map, bool in_lists);

@@ -26,11 +26,11 @@ struct Slot {
 class Layout {
  public:
   // Returns false unless all entries of `map` are usual and have different keys, which, with
-  // `all_keys`, must all be in `keys`. The layout
-  // points into `slots`.
+  // `all_keys`, must all be in `keys`. The layout points into `slots`.
   bool learn(Span map, const KeyMap& keys, std::vector<Slot>& slots, bool all_keys);
   // If `map` has this layout: writes the direct slots' row, notes the other entries, returns true.
-  bool follow(Span map, size_t row) const;
+  // If not, that row may hold anything.
+  bool follow(Span map, size_t row) const { return kKernel.follow(*this, map, row); }
   // The slots that `follow` does not write.
   const std::vector<uint32_t>& unwritten() const { return unwritten_; }
 
@@ -38,7 +38,7 @@ class Layout {
   enum class Action : uint8_t { skip, note, floats, one_int };
 
   // An entry's bytes up to its values. The masks hide those that vary.
-  struct Step {
+  struct Entry {
     uint64_t head, head_mask;
     uint64_t second, second_mask;
     uint64_t tail, tail_mask;  // `tail` is for the fewest bytes of values
@@ -51,11 +51,47 @@ class Layout {
     Action action;
   };
 
-  void add_step(const uint8_t* entry, Slot* slot);
+  // The bytes that end at some place in the map, which must lie at least this far into it.
+  static constexpr size_t kWindowBytes = 32;
+  struct Window {
+    uint8_t bytes[kWindowBytes], mask[kWindowBytes];
+  };
 
-  std::vector<Step> steps_;
+  // Entries in a row that are confirmed in the same way.
+  enum class Way : uint8_t {
+    words,   // one by one, which suits any entry
+    floats,  // all together, as none changes its size: windows cover them
+    ints,    // each by one window, of which there is one for each length of a varint
+  };
+  struct Run {
+    Way way;
+    uint32_t entries;
+    uint32_t bytes;  // for floats
+  };
+
+  struct Kernel {
+    const char* name;
+    bool (*follow)(const Layout& layout, Span map, size_t row);
+  };
+  struct Follower;
+  static const Kernel kKernel;
+
+  Entry describe(const uint8_t* stored, Slot* slot);
+  void add(const uint8_t* stored, Slot* slot);
+  void add_int_windows(const uint8_t* stored, size_t prefix_size);
+  void end_floats();
+  void extend_run(Way way, size_t entries);
+
+  std::vector<Run> runs_;
+  std::vector<Entry> entries_;
+  Buffer windows_;
   std::vector<uint64_t> middles_;
   std::vector<uint32_t> unwritten_;
+
+  // While learning: the least size of the entries so far, and the run of floats that is open.
+  size_t least_bytes_ = 0;
+  size_t open_floats_ = 0;
+  std::vector<uint8_t> float_bytes_, float_mask_;
 };
 
 }  // namespace tfrio

@@ -10,7 +10,8 @@ namespace tfrio::os {
 
 #if defined(__x86_64__)
 struct Cpu {
-  bool sse42, pclmul, avx2, bmi2, vpclmulqdq, avx512f, avx512bw, avx512vbmi, avx512vbmi2;
+  bool sse42, pclmul, avx2, bmi2, vpclmulqdq, avx512f, avx512bw, avx512cd, avx512vbmi, avx512vbmi2;
+  bool quick_pext;  // AMD's before Zen 3 have it, but take hundreds of cycles.
 };
 
 // Kernels are chosen while the module loads, so this relies on no other initialiser.
@@ -24,8 +25,10 @@ inline Cpu cpu() {
   has.vpclmulqdq = __builtin_cpu_supports("vpclmulqdq");
   has.avx512f = __builtin_cpu_supports("avx512f");
   has.avx512bw = __builtin_cpu_supports("avx512bw");
+  has.avx512cd = __builtin_cpu_supports("avx512cd");
   has.avx512vbmi = __builtin_cpu_supports("avx512vbmi");
   has.avx512vbmi2 = __builtin_cpu_supports("avx512vbmi2");
+  has.quick_pext = has.bmi2 && (__builtin_cpu_is("intel") || has.vpclmulqdq);
   return has;
 }
 #elif defined(__aarch64__)
