@@ -16,6 +16,7 @@ namespace {
 // More than `write_short_entry` ever touches.
 constexpr size_t kShortEntryRoom = 160;
 constexpr size_t kFewestRecordsForStencils = 4;
+constexpr size_t kSealedAtOnce = 8 << 10;
 
 struct Values {
   const uint8_t* data;
@@ -239,6 +240,16 @@ void Encoder::encode(const std::vector<SourceColumn>& columns, size_t begin, siz
   stencils_.clear();
   for (auto* column = first; begin + kFewestRecordsForStencils <= end && column < lists; ++column)
     stencils_.push_back(cut_stencil(*column, begin));
+  // A checksum of bytes that were only just stored waits for those stores, so frames are sealed
+  // some at a time.
+  size_t unsealed = buffer.size();
+  const auto seal = [&] {
+    while (unsealed < buffer.size()) {
+      const auto length = load<uint64_t>(buffer.data() + unsealed);
+      seal_frame(buffer.data() + unsealed, length);
+      unsealed += length + kFrameOverhead;
+    }
+  };
   for (size_t record = begin; record < end; ++record) {
     const size_t start = buffer.size();
     try {
@@ -248,10 +259,13 @@ void Encoder::encode(const std::vector<SourceColumn>& columns, size_t begin, siz
       buffer.grow(kFooterBytes);
     } catch (const std::bad_alloc&) {
       buffer.resize(start);
+      seal();
       throw;
     }
-    seal_frame(buffer.data() + start, buffer.size() - start - kFrameOverhead);
+    store<uint64_t>(buffer.data() + start, buffer.size() - start - kFrameOverhead);
+    if (buffer.size() - unsealed >= kSealedAtOnce) seal();
   }
+  seal();
 }
 
 }  // namespace tfrio

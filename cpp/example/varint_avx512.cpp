@@ -1,6 +1,6 @@
 // With VBMI2 (Ice Lake, Zen 4 and later), bytes move freely within a vector, and loads and stores
-// take masks. So this needs no tables, and no other way for the end of a run. Encoding, and values
-// of over eight bytes, are left to AVX2.
+// take masks. So this needs no tables, and no other way for the end of a run. Values of over
+// eight bytes are left to AVX2.
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -10,7 +10,7 @@
 #include "os/cpu.h"
 
 #define TFRIO_TARGET \
-  __attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi,bmi2,popcnt")))
+  __attribute__((target("avx512f,avx512bw,avx512cd,avx512vbmi,avx512vbmi2,bmi,bmi2,popcnt")))
 
 namespace tfrio::varint {
 namespace {
@@ -65,8 +65,17 @@ TFRIO_TARGET TFRIO_INLINE void widen(__m512i lanes, size_t first, uint8_t wanted
   _mm512_mask_storeu_epi64(out, wanted, _mm512_maskz_permutexvar_epi8(kLowBytes, places, lanes));
 }
 
+// Up to 32 values of one byte each, with no branch on their number.
+TFRIO_TARGET TFRIO_INLINE bool widen_few(Span packed, int64_t* out) {
+  const uint64_t wanted = first_bits(packed.size);
+  const __m512i bytes = _mm512_maskz_loadu_epi8(wanted, packed.data);
+  for (size_t i = 0; i < 32; i += 8) widen<1>(bytes, i, wanted >> i, out + i);
+  return _mm512_movepi8_mask(bytes) == 0;
+}
+
 TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
   using Words = uint64_t __attribute__((vector_size(64)));
+  if (values == packed.size && values <= 32) return widen_few(packed, out);
   for (const uint8_t* at = packed.data; at < packed.end();) {
     const size_t left = packed.end() - at;
     const __m512i bytes = _mm512_maskz_loadu_epi8(first_bits(left), at);
@@ -100,13 +109,47 @@ TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
   return values == 0;
 }
 
+// Encodes the values in lanes of `width` bytes, each of which has at most seven bits a byte.
+template <int width>
+TFRIO_TARGET TFRIO_INLINE uint8_t* put(__m512i lanes, uint8_t* out) {
+  constexpr uint64_t kShifts = width == 4 ? 0x352e2720150e0700 : 0x312a231c150e0700;
+  const __m512i top = _mm512_set1_epi8(-128), all = _mm512_set1_epi8(-1);
+  const __m512i groups =
+      _mm512_maskz_multishift_epi64_epi8(UINT64_MAX, _mm512_set1_epi64(kShifts), lanes) & ~top;
+  // Ones up to the highest bit of a value, so the top bit of a byte says that another follows.
+  const __m512i used =
+      width == 4
+          ? _mm512_maskz_srlv_epi32(0xffff, all, _mm512_lzcnt_epi32(groups | _mm512_set1_epi32(1)))
+          : _mm512_maskz_srlv_epi64(0xff, all, _mm512_lzcnt_epi64(groups | _mm512_set1_epi64(1)));
+  const uint64_t kept = _mm512_test_epi8_mask(used, used);
+  _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, groups | (used & top)));
+  return out + __builtin_popcountll(kept);
+}
+
+TFRIO_TARGET uint8_t* encode(const int64_t* values, size_t count, uint8_t* out) {
+  constexpr size_t kLead = 2048;
+  const __m512i even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+  for (; count >= 16; values += 16, count -= 16) {
+    prefetch(reinterpret_cast<const uint8_t*>(values), kLead);
+    prefetch(reinterpret_cast<const uint8_t*>(values), kLead + 64);
+    const __m512i first = _mm512_loadu_si512(values), second = _mm512_loadu_si512(values + 8);
+    if (!_mm512_test_epi64_mask(first | second, _mm512_set1_epi64(-(int64_t{1} << 28)))) {
+      out = put<4>(_mm512_permutex2var_epi32(first, even, second), out);
+    } else if (!_mm512_test_epi64_mask(first | second, _mm512_set1_epi64(-(int64_t{1} << 56)))) {
+      out = put<8>(second, put<8>(first, out));
+    } else {
+      out = encode_portably(values, 16, out);
+    }
+  }
+  return avx2_kernel.encode(values, count, out);
+}
+
 }  // namespace
 
 void add_avx512(std::vector<Kernel>& kernels) {
   const os::Cpu has = os::cpu();
-  if (has.avx512bw && has.avx512vbmi &&
-      has.avx512vbmi2 && has.bmi2) {
-    kernels.push_back({"avx512", count, decode, avx2_kernel.encode});
+  if (has.avx512bw && has.avx512cd && has.avx512vbmi && has.avx512vbmi2 && has.bmi2) {
+    kernels.push_back({"avx512", count, decode, encode});
   }
 }
 
