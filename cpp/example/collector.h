@@ -37,9 +37,14 @@ struct Collected {
       values.append(stored);
       count += stored.size / 4;
     } else if (kind == Kind::ints && dtype == DType::int64) {
-      const size_t found = varint::kernel.count(stored);
-      values.reserve(8 * (count + found));
-      if (!varint::kernel.decode(stored, values.data<int64_t>() + count, found)) return false;
+      values.reserve(8 * (count + stored.size));
+      int64_t* const out = values.data<int64_t>() + count;
+      size_t found = stored.size;
+      if (!had_small_ints_ || !varint::kernel.decode(stored, out, found)) {
+        found = varint::kernel.count(stored);
+        had_small_ints_ = found == stored.size;
+        if (!varint::kernel.decode(stored, out, found)) return false;
+      }
       values.resize(8 * (count += found));
     } else {
       return false;
@@ -59,6 +64,7 @@ struct Collected {
   void add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch);
 
   size_t expected_records_ = 0;
+  bool had_small_ints_ = false;  // a byte each in the last list, so the next may need no counting
 };
 
 // Repeats a field's `fill` over `size` bytes. Bytes values then point into the plan.

@@ -2,16 +2,18 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/kernels.h"
 #include "example/column.h"
+#include "os/cpu.h"
 
 namespace tfrio {
 namespace {
 
-using Lanes = int32_t __attribute__((vector_size(16)));
-
 constexpr size_t kMostRanked = 64;
-constexpr size_t kGroup = 16;
+constexpr size_t kLargestGroup = 32;
 
+// `Lanes` is a vector of int32.
+template <class Lanes>
 class Sorter {
  public:
   Sorter(const Shape& shape, std::vector<const int64_t*> axes, size_t count)
@@ -29,7 +31,8 @@ class Sorter {
     }
   }
 
-  // Writes where each of the entries [first, first + count) belongs.
+  // Writes where each of the entries [first, first + count) belongs, and may spoil the places of
+  // a group after them.
   void place(size_t first, size_t count, size_t* places) {
     if (small_ && count <= kMostRanked) return rank(first, count, places);
     order_.resize(count);
@@ -44,31 +47,33 @@ class Sorter {
   }
 
  private:
+  static constexpr size_t kLanes = sizeof(Lanes) / 4, kGroup = 4 * kLanes;
+  static_assert(kGroup <= kLargestGroup);
+
   // For a few entries, counting the smaller keys beats a sort, whose branches cannot be predicted.
   void rank(size_t first, size_t count, size_t* places) {
+    int32_t keys[kMostRanked], ranks[kGroup];
+    const int32_t* const cells = cells_.data() + first;
     for (size_t group = 0; group < count; group += kGroup) {
-      for (size_t i = 0; i < kGroup; i += 4) {
-        const auto place = static_cast<int32_t>(group + i) + Lanes{0, 1, 2, 3};
-        store(keys_ + group + i,
-              load<Lanes>(&cells_[first + group + i]) * int32_t{kMostRanked} + place);
-      }
+      for (size_t i = 0; i < kGroup; ++i)
+        keys[group + i] = cells[group + i] * int32_t{kMostRanked} + static_cast<int32_t>(group + i);
     }
     for (size_t group = 0; group < count; group += kGroup) {
       Lanes mine[4], smaller[4] = {};
-      std::memcpy(mine, keys_ + group, sizeof mine);
+      for (size_t part = 0; part < 4; ++part)
+        std::memcpy(&mine[part], keys + group + part * kLanes, sizeof(Lanes));
       for (size_t i = 0; i < count; ++i) {
-        for (int part = 0; part < 4; ++part) smaller[part] -= mine[part] > keys_[i];
+        for (size_t part = 0; part < 4; ++part) smaller[part] -= mine[part] > keys[i];
       }
-      std::memcpy(ranks_ + group, smaller, sizeof smaller);
+      for (size_t part = 0; part < 4; ++part)
+        std::memcpy(ranks + part * kLanes, &smaller[part], sizeof(Lanes));
+      for (size_t i = 0; i < kGroup; ++i) places[first + group + i] = first + ranks[i];
     }
-    for (size_t i = 0; i < count; ++i) places[first + i] = first + ranks_[i];
   }
 
   const std::vector<const int64_t*> axes_;
   bool small_ = true;
   std::vector<int32_t> cells_;  // each entry's place in the dense array
-  int32_t keys_[kMostRanked];
-  int32_t ranks_[kMostRanked];
   std::vector<size_t> order_;
 };
 
@@ -119,18 +124,23 @@ template <size_t known_axes>
 void write_indices(const std::vector<const int64_t*>& axes, const int64_t* starts, size_t rows,
                    const size_t* places, bool with_row, int64_t* __restrict out) {
   const size_t count = known_axes ? known_axes : axes.size(), rank = count + with_row;
-  for (size_t row = 0; row < rows; ++row) {
-    for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
-      int64_t* const entry = out + places[i] * rank;
-      if (with_row) entry[0] = row;
-      for (size_t axis = 0; axis < count; ++axis) entry[with_row + axis] = axes[axis][i];
-    }
+  const size_t entries = starts[rows];
+  // A loop over the entries of each row would end where it cannot be predicted.
+  Buffer marks;
+  size_t* const row_starting = marks.grow<size_t>(entries + 1);
+  std::fill_n(row_starting, entries + 1, 0);
+  for (size_t row = 1; row <= rows; ++row) row_starting[starts[row]] = row;
+  for (size_t i = 0, row = 0; i < entries; ++i) {
+    int64_t* const entry = out + places[i] * rank;
+    row = std::max(row, row_starting[i]);
+    if (with_row) entry[0] = row;
+    for (size_t axis = 0; axis < count; ++axis) entry[with_row + axis] = axes[axis][i];
   }
 }
 
-}  // namespace
-
-Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, bool single) {
+// Each kernel is this, compiled for its own instructions.
+template <class Lanes>
+Column assemble_with(const Feature& feature, Collected* fields, size_t rows, bool single) {
   const Shape& shape = *feature.shape;
   std::vector<const int64_t*> axes;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -140,11 +150,11 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
   const int64_t* const starts = fields->splits.data<int64_t>();
   const size_t count = fields->count;
   Buffer place_buffer;
-  size_t* const places = place_buffer.grow<size_t>(count);
+  size_t* const places = place_buffer.grow<size_t>(count + kLargestGroup);
   if (feature.sorted) {
     std::iota(places, places + count, 0);
   } else {
-    Sorter sorter(shape, axes, count);
+    Sorter<Lanes> sorter(shape, axes, count);
     for (size_t row = 0; row < rows; ++row)
       sorter.place(starts[row], starts[row + 1] - starts[row], places);
   }
@@ -165,6 +175,40 @@ Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, b
                    {static_cast<int64_t>(count)},
                    scattered(values, info(fields->dtype).size, places, count)};
   return column;
+}
+
+struct Kernel {
+  const char* name;
+  decltype(&assemble_sparse) assemble;
+};
+
+using FourLanes = int32_t __attribute__((vector_size(16)));
+
+#if defined(__x86_64__)
+using EightLanes = int32_t __attribute__((vector_size(32)));
+
+__attribute__((target("avx2"), flatten)) Column assemble_avx2(const Feature& feature,
+                                                              Collected* fields, size_t rows,
+                                                              bool single) {
+  return assemble_with<EightLanes>(feature, fields, rows, single);
+}
+#endif
+
+std::vector<Kernel> usable_kernels() {
+  std::vector<Kernel> kernels;
+#if defined(__x86_64__)
+  if (os::cpu().avx2) kernels.push_back({"avx2", assemble_avx2});
+#endif
+  kernels.push_back({"portable", assemble_with<FourLanes>});
+  return kernels;
+}
+
+const Kernel kKernel = choose_kernel(usable_kernels());
+
+}  // namespace
+
+Column assemble_sparse(const Feature& feature, Collected* fields, size_t rows, bool single) {
+  return kKernel.assemble(feature, fields, rows, single);
 }
 
 }  // namespace tfrio
