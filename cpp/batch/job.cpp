@@ -7,8 +7,13 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr ptrdiff_t kPagesAhead = 32;
-constexpr ptrdiff_t kPagesAtOnce = 8;
-constexpr size_t kPrefetchBytes = 2048;  // kept in flight ahead of the record at hand
+constexpr ptrdiff_t kPagesAtOnce = 32;
+constexpr size_t kPrefetchBytes = 4096;  // kept in flight ahead of the record at hand
+// From this size, the checksum's own fetches keep up with a record.
+constexpr size_t kLongRecord = 2048;
+
+// Into the second cache, which can wait for more lines at once than the first.
+TFRIO_INLINE void fetch(const uint8_t* line) { __builtin_prefetch(line, 0, 2); }
 
 // Fetches the coming records of a shuffled batch, which the processor cannot foresee.
 class Prefetcher {
@@ -21,13 +26,13 @@ class Prefetcher {
     // A touch itself waits for the page tables, and those of a burst wait together.
     if (untouched_ - &current < kPagesAhead) {
       const Record* const stop = untouched_ + std::min(kPagesAtOnce, end_ - untouched_);
-      for (; untouched_ < stop; ++untouched_) __builtin_prefetch(untouched_->payload.data);
+      for (; untouched_ < stop; ++untouched_) fetch(untouched_->payload.data);
     }
     for (; next_ < end_ && (ahead_ < kPrefetchBytes || next_ <= &current + 1); ++next_) {
       const size_t size = extent(*next_);
       const uint8_t* const frame = next_->payload.data - kHeaderBytes;
-      for (size_t at = 0; at < size; at += kCacheLine) __builtin_prefetch(frame + at);
-      __builtin_prefetch(frame + size - 1);
+      for (size_t at = 0; at < size; at += kCacheLine) fetch(frame + at);
+      fetch(frame + size - 1);
       ahead_ += size;
     }
     ahead_ -= extent(current);
@@ -35,7 +40,7 @@ class Prefetcher {
 
  private:
   static size_t extent(const Record& record) {
-    return std::min(record.payload.size + kFrameOverhead, kPrefetchBytes);
+    return std::min(record.payload.size + kFrameOverhead, kLongRecord);
   }
 
   const Record *untouched_, *next_;
@@ -43,41 +48,40 @@ class Prefetcher {
   size_t ahead_ = 0;
 };
 
-// While a batch is decoded, fetches the part of the file that this thread will probably scan next.
-// Waiting for memory and for page faults then overlaps other work, and holds up no other thread.
+// While a batch is decoded, maps the part of the file that this thread will probably scan next, and
+// fetches it if its records are short. Waiting for memory and for page faults then overlaps other
+// work, and holds up no other thread.
 class LookAhead {
  public:
   LookAhead(const Records& records, size_t lead) {
     const Extent scanned = records.scanned;
-    if (scanned.size == 0 || scanned.size > std::min(kMostBytes, records.size() * kLongRecord))
+    if (scanned.size == 0 || scanned.size > std::min(kMostBytes, records.size() * kHugeRecord))
       return;
     const LocalFile& file = *records.files.back().file;
     const uint64_t from = std::min(scanned.offset + lead * scanned.size, file.size());
-    next_ = untouched_ = file.mapping() + from;
+    next_ = untouched_ = fetched_ = file.mapping() + from;
     end_ = next_ + std::min(scanned.size, file.size() - from);
+    if (scanned.size >= records.size() * kLongRecord) fetched_ = end_;
   }
 
   void advance(size_t bytes) {
-    owed_ += bytes;
+    next_ += std::min<size_t>(bytes, end_ - next_);
     if (next_ >= untouched_ && next_ < end_) {  // A prefetch does not map a page.
       static_cast<void>(*static_cast<const volatile uint8_t*>(next_));
-      untouched_ = next_ + kFaultBytes;
+      untouched_ = next_ + kFaultBytes - reinterpret_cast<uintptr_t>(next_) % kFaultBytes;
     }
-    for (; owed_ >= 2 * kCacheLine && next_ < end_;
-         owed_ -= 2 * kCacheLine, next_ += 2 * kCacheLine) {
-      __builtin_prefetch(next_, 0, 2);
-      __builtin_prefetch(next_ + kCacheLine, 0, 2);
+    for (; fetched_ < next_; fetched_ += 2 * kCacheLine) {
+      fetch(fetched_);
+      fetch(fetched_ + kCacheLine);
     }
   }
 
  private:
   static constexpr size_t kMostBytes = 2 << 20;
-  // Of longer records, the fetches would come in bursts, and mostly for pages not yet mapped.
-  static constexpr size_t kLongRecord = 32 << 10;
-  static constexpr size_t kFaultBytes = 4 << 10;
+  static constexpr size_t kHugeRecord = 32 << 10;
+  static constexpr size_t kFaultBytes = 64 << 10;  // what Linux maps around a fault
 
-  const uint8_t *next_ = nullptr, *end_ = nullptr, *untouched_ = nullptr;
-  size_t owed_ = 0;
+  const uint8_t *next_ = nullptr, *end_ = nullptr, *untouched_ = nullptr, *fetched_ = nullptr;
 };
 
 Fault misplaced(const Record& record) {
@@ -87,6 +91,35 @@ Fault misplaced(const Record& record) {
                             " bytes, and its header " + std::to_string(header.length) +
                             "; build the index again"};
 }
+
+// Says whether each payload in turn matches its checksum. Short ones are checked four at a time.
+class Verifier {
+ public:
+  explicit Verifier(const Records& records) : sound_until_(records.begin()), end_(records.end()) {}
+
+  TFRIO_INLINE bool is_sound(const Record& record) {
+    return &record < sound_until_ || four_are_sound(&record) || payload_is_sound(record.payload);
+  }
+
+ private:
+  static constexpr size_t kShortBytes = 512;  // a power of two
+
+  bool four_are_sound(const Record* first) {
+    if (end_ - first < 4) return false;
+    const Span payloads[] = {first[0].payload, first[1].payload, first[2].payload,
+                             first[3].payload};
+    if ((payloads[0].size | payloads[1].size | payloads[2].size | payloads[3].size) >= kShortBytes)
+      return false;
+    uint32_t crcs[4], difference = 0;
+    crc32c::kernel.of_four(payloads, crcs);
+    for (int i = 0; i < 4; ++i) difference |= masked(crcs[i]) ^ load<uint32_t>(payloads[i].end());
+    if (difference == 0) sound_until_ = first + 4;
+    return difference == 0;
+  }
+
+  const Record* sound_until_;
+  const Record* const end_;
+};
 
 bool header_matches(const Record& record) {
   const Header header = Header::at(record.payload.data - kHeaderBytes);
@@ -110,14 +143,15 @@ void check_and_add(Job& job, Decoder* decoder, const ReadOptions& options) {
   Records& records = job.records;
   LookAhead look_ahead(records, job.lead);
   Prefetcher prefetcher(records);
+  Verifier verifier(records);
   const bool indexed = !records.headers_checked;
   size_t kept = 0;
   for (const Record& record : records) {
     if (indexed) prefetcher.reach_past(record);
     look_ahead.advance(record.payload.size + kFrameOverhead);
     const bool placed = !indexed || header_matches(record);
-    if (TFRIO_LIKELY(placed && (!options.verify || payload_is_sound(record.payload)))) {
-      records.begin()[kept++] = record;
+    if (TFRIO_LIKELY(placed && (!options.verify || verifier.is_sound(record)))) {
+      if (Record& place = records.begin()[kept++]; &place != &record) place = record;
       if (decoder) decoder->add(record.payload);
       continue;
     }

@@ -52,8 +52,8 @@ namespace tfrio::crc32c {
 
 void add_arm(std::vector<Kernel>& kernels) {
   const os::Cpu has = os::cpu();
-  if (has.crc && has.pmull) kernels.push_back({"armv8+pmull", extend_folding, of_word});
-  if (has.crc) kernels.push_back({"armv8", extend_serially, of_word});
+  if (has.crc && has.pmull) kernels.push_back({"armv8+pmull", extend_folding, of_word, of_four});
+  if (has.crc) kernels.push_back({"armv8", extend_serially, of_word, of_four});
 }
 
 }  // namespace tfrio::crc32c

@@ -15,6 +15,8 @@ struct Kernel {
   uint32_t (*extend)(uint32_t crc, const uint8_t* data, size_t size);
   // The checksum of eight bytes, as in a record's header.
   uint32_t (*of_word)(uint64_t word);
+  // The checksums of four spans. A short one alone would leave the processor waiting at every step.
+  void (*of_four)(const Span* spans, uint32_t* crcs);
 };
 
 // Those that this processor can run, best first.

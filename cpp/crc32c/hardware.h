@@ -13,6 +13,8 @@
 // vectors are then folded forward over the gaps. Memory is read strictly in order.
 #pragma once
 
+#include <algorithm>
+
 #include "crc32c/crc32c.h"
 
 namespace tfrio::crc32c {
@@ -91,6 +93,28 @@ TFRIO_TARGET_FOLD uint32_t extend_folding(uint32_t crc, const uint8_t* data, siz
 }
 
 TFRIO_TARGET_CRC uint32_t of_word(uint64_t word) { return ~step(~0u, word); }
+
+TFRIO_TARGET_CRC void of_four(const Span* spans, uint32_t* crcs) {
+  const Span a = spans[0], b = spans[1], c = spans[2], d = spans[3];
+  const size_t shared = std::min(std::min(a.size, b.size), std::min(c.size, d.size)) / 16 * 16;
+  if (shared == 0) {
+    for (int i = 0; i < 4; ++i) crcs[i] = extend_serially(0, spans[i].data, spans[i].size);
+    return;
+  }
+  uint64_t states[4] = {~0u, ~0u, ~0u, ~0u};
+  for (size_t pair = 0; pair < shared; pair += 16) {
+    for (size_t at : {pair, pair + 8}) {
+      states[0] = step(states[0], load<uint64_t>(a.data + at));
+      states[1] = step(states[1], load<uint64_t>(b.data + at));
+      states[2] = step(states[2], load<uint64_t>(c.data + at));
+      states[3] = step(states[3], load<uint64_t>(d.data + at));
+    }
+  }
+  crcs[0] = ~finish(states[0], a.data + shared, a.end());
+  crcs[1] = ~finish(states[1], b.data + shared, b.end());
+  crcs[2] = ~finish(states[2], c.data + shared, c.end());
+  crcs[3] = ~finish(states[3], d.data + shared, d.end());
+}
 
 }  // namespace
 }  // namespace tfrio::crc32c

@@ -36,10 +36,14 @@ uint32_t extend(uint32_t crc, const uint8_t* data, size_t size) {
 
 uint32_t of_word(uint64_t word) { return ~step(~0u, word); }
 
+void of_four(const Span* spans, uint32_t* crcs) {
+  for (int i = 0; i < 4; ++i) crcs[i] = extend(0, spans[i].data, spans[i].size);
+}
+
 }  // namespace
 
 void add_portable(std::vector<Kernel>& kernels) {
-  kernels.push_back({"portable", extend, of_word});
+  kernels.push_back({"portable", extend, of_word, of_four});
 }
 
 }  // namespace tfrio::crc32c

@@ -37,9 +37,8 @@ namespace tfrio::crc32c {
 void add_x86(std::vector<Kernel>& kernels) {
   const os::Cpu has = os::cpu();
   if (!has.sse42) return;
-  if (has.pclmul)
-    kernels.push_back({"sse4.2+pclmul", extend_folding, of_word});
-  kernels.push_back({"sse4.2", extend_serially, of_word});
+  if (has.pclmul) kernels.push_back({"sse4.2+pclmul", extend_folding, of_word, of_four});
+  kernels.push_back({"sse4.2", extend_serially, of_word, of_four});
 }
 
 }  // namespace tfrio::crc32c

@@ -37,9 +37,8 @@ namespace tfrio::crc32c {
 
 void add_x86_256(std::vector<Kernel>& kernels) {
   const os::Cpu has = os::cpu();
-  if (has.avx2 && has.bmi2 &&
-      has.vpclmulqdq) {
-    kernels.push_back({"sse4.2+vpclmulqdq", extend_folding, of_word});
+  if (has.avx2 && has.bmi2 && has.vpclmulqdq) {
+    kernels.push_back({"sse4.2+vpclmulqdq", extend_folding, of_word, of_four});
   }
 }
 

@@ -36,9 +36,8 @@ namespace tfrio::crc32c {
 
 void add_x86_512(std::vector<Kernel>& kernels) {
   const os::Cpu has = os::cpu();
-  if (has.avx512f && has.bmi2 &&
-      has.vpclmulqdq) {
-    kernels.push_back({"avx512+vpclmulqdq", extend_folding, of_word});
+  if (has.avx512f && has.bmi2 && has.vpclmulqdq) {
+    kernels.push_back({"avx512+vpclmulqdq", extend_folding, of_word, of_four});
   }
 }
 

@@ -71,6 +71,19 @@ void test(const crc32c::Kernel& kernel) {
     const uint64_t word = random.number();
     CHECK(kernel.of_word(word) == crc_by_bits(bytes_of(word)));
   }
+  for (size_t round = 0; round < 4000; ++round) {
+    const std::string bytes = random.bytes(400);
+    const bool at_end = random.one_in(2);
+    const Span all = input.copy(bytes, at_end);
+    Span spans[4];
+    for (Span& span : spans) {
+      span.size = round % 200 + random.below(random.one_in(2) ? 3 : 200);
+      span.data = at_end ? all.end() - span.size : all.data;
+    }
+    uint32_t crcs[4];
+    kernel.of_four(spans, crcs);
+    for (int i = 0; i < 4; ++i) CHECK(crcs[i] == crc_by_bits(spans[i].text()));
+  }
 }
 
 std::optional<Ints> decode_by_bytes(std::string_view bytes) {
