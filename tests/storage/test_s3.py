@@ -278,3 +278,15 @@ def test_streaming_from_the_cache_fetches_no_data(s3, io):
     s3.proxy.log.clear()
     assert list(open_reader(s3, io=io)) == records
     assert not any(map(is_data, s3.proxy.log))
+
+
+def test_a_refusal_that_s3fs_does_not_know_is_not_repeated(s3):
+    def refuse(exchange):
+        if ".tfrio" in exchange.target:
+            exchange.status = 400
+            exchange.send(b"<Error><Code>OfThisVendor</Code><Message>no</Message></Error>", {})
+
+    _, records = put_indexed(s3, 1, 10)
+    s3.proxy.tamper = refuse
+    assert open_reader(s3)[3] == records[3]
+    assert sum("list-type" in e.query and e.status == 400 for e in s3.proxy.log) <= 2

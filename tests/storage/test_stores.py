@@ -93,6 +93,19 @@ def test_forked_workers(store, tmp_path):
     assert list(reader) == records
 
 
+def test_a_forked_child_exits_though_adlfs_would_wait_for_its_loop(azure, python):
+    azure.put({"a": b""})
+    script = f"""
+        import os, signal
+        reader = tfrio.RecordReader({azure.url!r}, storage_options={azure.options!r})
+        if os.fork() == 0:
+            signal.alarm(10)
+            sys.exit()
+        print(os.wait()[1])
+    """
+    assert python(script).stdout.read() == "0\n"
+
+
 @every_bucket
 def test_a_gzip_content_encoding_is_read_whole(store):
     records = [b"%d" % n * 100 for n in range(200)]

@@ -34,13 +34,9 @@ _FEED_BYTES = 1 << 19
 class StreamDamage(Exception):
     """A compressed stream is cut or damaged. Readers turn this into an error with a place."""
 
-    def __init__(self, message: str, truncated: bool) -> None:
-        super().__init__(message, truncated)
-        self.message = message
-        self.truncated = truncated
-
-    def __str__(self) -> str:
-        return self.message
+    def __init__(self, message: str, truncated: bool = False) -> None:
+        super().__init__(message)
+        self.message, self.truncated = message, truncated
 
 
 def normalise(compression: str | None) -> Choice:
@@ -127,7 +123,7 @@ def inflate(chunks: Iterable[bytes], kind: str) -> Generator[bytes, None, None]:
             except zlib_ng.error as error:  # type: ignore[misc]
                 yield from _output_before_damage(checkpoint, feed)
                 if _kind_of_magic(magic) == kind:
-                    raise StreamDamage(f"the {kind} stream is damaged ({error})", False) from None
+                    raise StreamDamage(f"the {kind} stream is damaged ({error})") from None
                 raise _other_data(kind, start) from None
             used = len(feed) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
             rest = rest[used:]
@@ -144,8 +140,8 @@ def inflate(chunks: Iterable[bytes], kind: str) -> Generator[bytes, None, None]:
 
 def _other_data(kind: str, start: int) -> StreamDamage:
     if start:
-        return StreamDamage(f"other data follows the {kind} stream, from byte {start}", False)
-    return StreamDamage(f"this is not a {kind} file; try compression='auto'", False)
+        return StreamDamage(f"other data follows the {kind} stream, from byte {start}")
+    return StreamDamage(f"this is not a {kind} file; try compression='auto'")
 
 
 def _output_before_damage(stream: Any, feed: memoryview) -> Iterator[bytes]:

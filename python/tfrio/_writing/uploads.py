@@ -68,7 +68,9 @@ class RemoteFolder(Folder):
 
     def remove(self, name: str) -> None:
         try:
-            self._server.remove(self.path(name))
+            self._server.change("remove", self.path(name))
+        except FileNotFoundError:
+            pass
         except PermissionError:
             raise self._needs_deleting(name) from None
 
@@ -108,7 +110,7 @@ class RemoteFolder(Folder):
             map_on_threads(transfer, list(staged), _UPLOADS_AT_ONCE)
             map_on_threads(self.remove, obsolete, _UPLOADS_AT_ONCE)
         for path in filter(is_url, staged.values()):
-            self._server.remove(path)
+            self.remove(split_url(path)[0].rpartition("/")[2])
 
     def conclude(self, names: list[str], partials: list[str], save_index: bool) -> None:
         """Indexes come from the local files, which takes no download and no right to read."""
@@ -147,4 +149,4 @@ class RemoteFolder(Folder):
             self._server.change("write", marker, token)
             message = "another writer published these shards at the same time; write them again"
             raise OSError(errno.EBUSY, message, self.shown(self.stem))
-        self._server.remove(marker)
+        self.remove(f".{self.stem}.publishing")

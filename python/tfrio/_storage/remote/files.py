@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from ... import _core, _os
 from ..compression import HEAD_BYTES
@@ -16,16 +16,12 @@ from ..sources import Chunks, Options, Refused, Source
 from ..urls import beside, identity, public, split_url
 from . import transfers
 from .clouds import store_of
-from .stores import Status
+from .stores import Entries, Status
 
 _LISTING_SECONDS = 5.0  # How long a listing is believed.
-_recent_writes: dict[str, float] = {}  # By this process: an earlier listing is wrong about them.
-_next_pruning = 0.0
-
-
-class _Listing(NamedTuple):
-    entries: dict[str, Status | bool] | None
-    time: float
+# When this process last wrote a URL of each hash: an earlier listing is wrong about that file.
+_written: dict[int, float] = {}
+_HASHES = 1 << 16
 
 
 class Server:
@@ -33,7 +29,7 @@ class Server:
 
     def __init__(self, url: str, options: Options) -> None:
         self.store = store_of(url, options)
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, tuple[Entries | None, float]] = {}
         self._listing_locks: dict[tuple[object, str], threading.Lock] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -46,22 +42,22 @@ class Server:
         except (FileNotFoundError, NotADirectoryError):
             return False
 
-    def entries(self, folder: str) -> dict[str, Status | bool] | None:
+    def entries(self, folder: str, denials: Any = PermissionError) -> Entries | None:
         """A new listing of `folder`, or `None` if we may not list it."""
-        entries: dict[str, Status | bool] | None
+        entries: Entries | None
         try:
             entries = self.store.call(self.store.list, folder)
         except (FileNotFoundError, NotADirectoryError):
             entries = {}
-        except PermissionError:
+        except denials:
             entries = None
-        self._listings[folder] = _Listing(entries, time.monotonic())
+        self._listings[folder] = entries, time.monotonic()
         return entries
 
     def listed(self, url: str) -> RemoteFile:
         """The file at `url`, at the version in its folder's last listing, if that has one."""
-        listing = self._listings.get(beside(url, ""))
-        status = (listing.entries or {}).get(_base_name(url)) if listing else None
+        entries, _ = self._listings.get(beside(url, ""), (None, 0))
+        status = (entries or {}).get(_base_name(url))
         return RemoteFile(self, url, status if isinstance(status, Status) else None)
 
     def optional(self, url: str, *, may_list: bool) -> RemoteFile | None:
@@ -70,49 +66,29 @@ class Server:
             entries = self._recent_entries(url, may_list)
             if entries is not None:
                 return None if entries.get(_base_name(url), True) is True else self.listed(url)
-        try:
+        with contextlib.suppress(PermissionError, Refused):
             status = self.status(url)
-        except (PermissionError, Refused):
-            return None
-        # Some sites answer any path with a page.
-        if isinstance(status, Status) and not status.is_web_page:
-            return RemoteFile(self, url, status)
+            if isinstance(status, Status) and not status.is_web_page:  # Some answer any path so.
+                return RemoteFile(self, url, status)
         return None
 
-    def _recent_entries(self, url: str, may_list: bool) -> dict[str, Status | bool] | None:
+    def _recent_entries(self, url: str, may_list: bool) -> Entries | None:
         folder = beside(url, "")
         with self._listing_locks.setdefault((_os.process, folder), threading.Lock()):
-            listing = self._listings.get(folder)
-            oldest = max(time.monotonic() - _LISTING_SECONDS, _recent_writes.get(public(url), 0))
-            if listing and listing.time > oldest:
-                return listing.entries
-            try:
-                return self.entries(folder) if may_list else None
-            except Refused:
-                self._listings[folder] = _Listing(None, time.monotonic())
-                return None
+            entries, when = self._listings.get(folder, (None, 0))
+            if when > max(time.monotonic() - _LISTING_SECONDS, _written.get(_hash(url), 0)):
+                return entries
+            return self.entries(folder, (PermissionError, Refused)) if may_list else None
 
-    def change(self, how: Literal["write", "upload", "copy"], url: str, content: Any) -> None:
-        """Make the file at `url` from bytes, a local path or another URL."""
+    def change(self, how: Literal["write", "upload", "copy", "remove"], url: str, *of: Any) -> None:
+        """Make the file at `url` of bytes, a local path or another URL; or remove it."""
         writer = self.store.writer()
-        writer.call(getattr(writer, how), url, content)
-        _note_write(url)
-
-    def remove(self, url: str) -> None:
-        writer = self.store.writer()
-        with contextlib.suppress(FileNotFoundError):
-            writer.call(writer.remove, url, quick=True)
-        _note_write(url)
+        writer.call(getattr(writer, how), url, *of, quick=how == "remove")
+        _written[_hash(url)] = time.monotonic()
 
 
-def _note_write(url: str) -> None:
-    global _next_pruning
-    now = _recent_writes[public(url)] = time.monotonic()
-    if now > _next_pruning:  # Not for each of thousands of shards.
-        _next_pruning = now + _LISTING_SECONDS
-        for name, when in _recent_writes.copy().items():
-            if when < now - _LISTING_SECONDS:
-                _recent_writes.pop(name, None)
+def _hash(url: str) -> int:
+    return hash(public(url)) % _HASHES
 
 
 def _base_name(url: str) -> str:

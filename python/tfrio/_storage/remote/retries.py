@@ -135,6 +135,9 @@ def _translated(error: Exception) -> Exception:
     status = getattr(reply, "status_code", None) or 0
     if status >= 400 and status not in (409, 412):  # Those are writes that met others.
         return refusal(status, str(error).partition("\n")[0], reply.headers)
+    reply = getattr(error.__cause__, "response", None)  # botocore's, of a code that s3fs lacks.
+    if isinstance(reply, dict) and getattr(error, "errno", None) == errno.EIO:
+        return refusal(reply.get("ResponseMetadata", {}).get("HTTPStatusCode", 500), str(error), {})
     return error
 
 

@@ -6,7 +6,9 @@ import asyncio
 import errno
 import os
 import re
+import sys
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +30,18 @@ _STALLS_A_LONG_REQUEST = 10  # A listing or a part of an upload shows nothing un
 _async_file_systems: dict[int, Any] = {}
 
 
+def _leave_to_the_parent() -> None:
+    """The thread of fsspec's loop is gone in a child, and whatever waited for it would hang."""
+    if _async_file_systems:
+        sys.modules["fsspec.asyn"].reset_lock()  # Older versions do not do this themselves.
+        for finalizer, entry in weakref.finalize._registry.copy().items():  # type: ignore[attr-defined]
+            if id(entry.weakref()) in _async_file_systems:
+                finalizer.atexit = False
+
+
+_os.after_fork(_leave_to_the_parent)
+
+
 class Status(NamedTuple):
     size: int | None
     tag: str | None  # What the server changes when the content changes.
@@ -35,6 +49,9 @@ class Status(NamedTuple):
     head: bytes | None = None
     is_web_page: bool = False
     modified: float | None = None
+
+
+Entries = dict[str, Status | bool]  # Each name's status if listed, else whether it is a folder.
 
 
 class Body(NamedTuple):
@@ -118,11 +135,10 @@ class Store:
     async def _info(self, path: str) -> Any:
         return await self._call("info", path)
 
-    async def list(self, folder: str) -> dict[str, Status | bool]:
-        """Each name in `folder`, with its status if listed, else whether it is a folder."""
+    async def list(self, folder: str) -> Entries:
         path = self._path(folder).rstrip("/")
         self.fs.invalidate_cache()
-        entries: dict[str, Status | bool] = {}
+        entries: Entries = {}
         for info in await self._infos(path):
             parent, _, name = info["name"].rstrip("/").rpartition("/")
             if parent.strip("/") != path.strip("/"):

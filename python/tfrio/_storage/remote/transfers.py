@@ -70,11 +70,7 @@ class _Transfer:
         if self._future is not None:
             self._future.cancel()
         if self._body is not None:
-
-            async def close() -> None:
-                self._close_body()
-
-            self._wanted.store.submit(close)
+            self._wanted.store.submit(self._close_body)
 
     async def _read_step(self) -> None:
         stop = self._step and self._position + self._step
@@ -84,10 +80,10 @@ class _Transfer:
             if self._body and self.done and self._body.status.serves_ranges:
                 await self._body.read()  # Seeing the reply's end frees its connection for the next.
         except BaseException:
-            self._close_body()
+            await self._close_body()
             raise
         if self.done:
-            self._close_body()
+            await self._close_body()
 
     async def _open(self) -> Body:
         store, url, status, start, end = self._wanted
@@ -118,7 +114,7 @@ class _Transfer:
             self._position += len(piece)
         self.done = self._position == end
 
-    def _close_body(self) -> None:
+    async def _close_body(self) -> None:
         body, self._body = self._body, None
         if body is not None:
             body.close()

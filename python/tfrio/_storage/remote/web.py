@@ -21,7 +21,7 @@ from ..compression import HEAD_BYTES
 from ..sources import Options, Refused
 from ..urls import public, split_url
 from . import retries
-from .stores import Body, ObjectStore, Status, Store, connected, tag_in
+from .stores import Body, Entries, ObjectStore, Status, Store, connected, tag_in
 
 _HUB_URL = re.compile(
     r"hf://(?:(datasets|spaces|models)/)?([^/]+/[^/@]+)"
@@ -119,7 +119,7 @@ class Http(Store):
                 return status._replace(head=await reply.content.readexactly(length))
             return status
 
-    async def list(self, folder: str) -> dict[str, Status | bool]:
+    async def list(self, folder: str) -> Entries:
         """The links of the server's page for `folder`."""
         page = _escaped(folder)
         links = await self.fs._ls_real(page, detail=False)
@@ -149,7 +149,7 @@ class Hub(Http):
 
     def __init__(self, url: str, options: Options) -> None:
         super().__init__(url, options)
-        self._folders: dict[str, dict[str, Status | bool]] = {}
+        self._folders: dict[str, Entries] = {}
         self._listing: dict[object, asyncio.Lock] = {}  # By process.
 
     def _connect(self) -> Any:
@@ -169,12 +169,12 @@ class Hub(Http):
             raise FileNotFoundError(url)
         return found if isinstance(found, Status) else None
 
-    async def list(self, folder: str) -> dict[str, Status | bool]:
+    async def list(self, folder: str) -> Entries:
         kind, repository, commit, path = await self._locate(folder)
         first = f"{self._hub.endpoint}/api/{kind}/{repository}/tree/{commit}"
         page = first = first + f"/{quote(path, safe='')}" * bool(path)
         async with self._listing.setdefault(_os.process, asyncio.Lock()):
-            entries: dict[str, Status | bool] = {}
+            entries: Entries = {}
             while page and first not in self._folders:
                 reply = await self._get(page)
                 for it in await reply.json():
