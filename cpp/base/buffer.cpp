@@ -31,7 +31,8 @@ struct Pool {
 
 // Never destroyed: threads may still return buffers while the process exits.
 Pool& pool = *new Pool;
-[[maybe_unused]] const bool kSurvivesForks = (os::around_fork([] { pool.mutex.lock(); }, [] { pool.mutex.unlock(); }), true);
+[[maybe_unused]] const bool kSurvivesForks =
+    (os::around_fork([] { pool.mutex.lock(); }, [] { pool.mutex.unlock(); }), true);
 
 bool pooled(size_t capacity) {
   return !kExactBuffers && capacity >= kSmallestPooled && capacity <= kLargestPooled;
