@@ -41,6 +41,7 @@ _Generators = weakref.WeakValueDictionary[int, Guarded[Any]]
 
 _MOST_ERRORS = 1000
 _PART_RECORDS_AT_ONCE = 32
+_PASS_RECORDS, _PASS_BYTES = 8192, 1 << 20
 _RECORDS_IN_A_NOTEBOOK = 2
 
 
@@ -389,7 +390,14 @@ class Reader(Dataset, Generic[Item, Batch]):
         if self._part is not None or self._files.settings.on_error != "raise":
             yield from super()._numbered()
             return
-        size = self._handy_batch_size()  # Nothing is skipped, so the records can stream.
-        with closing(self._batches_in_order(size, False)) as batches:
-            for first, batch in zip(itertools.count(0, size), batches):
-                yield np.arange(first, first + row_count(batch)), batch
+        # Nothing is skipped, so the records can stream, in batches that a core's cache holds.
+        shards, files, first = self._shards, self._files, 0
+        plan, threads = self._batch_plan(), files.threads
+        jobs = jobs_in_order(
+            files, plan, _PASS_RECORDS, threads, read_ahead=True, most_bytes=_PASS_BYTES
+        )
+        with closing(self._batched(counted_jobs(shards, jobs), threads, 0)) as batches:
+            for batch in batches:
+                rows = np.arange(first, first + row_count(batch))
+                first += len(rows)
+                yield rows, batch
