@@ -7,7 +7,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,7 +53,7 @@ class Dataset(ABC):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return self._view(Ranges([range(self._count())[index]]))
-        if isinstance(index, list) or getattr(index, "ndim", 0):
+        if isinstance(index, list) or getattr(index, "ndim", 0) > 0:
             return self.take(index)
         return self._row(row_number(index))
 
@@ -148,8 +148,8 @@ class Dataset(ABC):
             raise TFRecordError("the row is damaged, and was skipped", record=index)
         return rows[0]
 
-    def _view(self, part: Part) -> Any:
-        return _Selection(self, part)
+    def _view(self, part: Part) -> Self:
+        return cast("Self", _Selection(self, part))  # Only readers give their own class.
 
     def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
         """`map(self.read, batches)`, made ahead. With no `threads`, it may run on the caller's."""

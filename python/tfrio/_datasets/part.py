@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import Int64s, Ragged, as_integers, splits_of, unchecked_ragged
 from .._core import crc32c
@@ -158,7 +158,8 @@ class Listed(Part):
     """Rows by number, at four bytes each where that is enough. It keeps a copy."""
 
     def __init__(self, rows: Int64s) -> None:
-        self._rows = rows.astype(np.uint32 if rows.max(initial=0) < 2**32 else np.int64)
+        is_narrow = rows.max(initial=0) < 2**32
+        self._rows: NDArray[Any] = rows.astype(np.uint32 if is_narrow else np.int64)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Processes that are spawned share one copy of many rows, as those that are forked do."""
