@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _core, _rows
 from .._arrays import Int64s, splits_of, unchecked_ragged
+from .._faults import public_error
 from .._features.forms import BadRow, Budget
 from .._features.plan import Plan
 from .._features.specs import Feature
@@ -69,7 +70,7 @@ def prepare(shards: Shards, keys: Iterable[str], numbers: list[int], on_loss: On
 
 
 class KeyLists:
-    """One key of a reader, counted and read by its spec. Its methods raise `_core.Fault`."""
+    """One key of a reader, counted and read by its spec. Its methods may raise `_core.Fault`."""
 
     def __init__(self, shards: Shards, key: str, spec: Feature, views: bool) -> None:
         self._shards = shards
@@ -100,8 +101,7 @@ class KeyLists:
             try:
                 lengths[places] = self._counter.lengths(table, own)
             except _core.Fault as fault:
-                fault.file = number
-                raise
+                raise public_error(fault, self._shards.files.sources[number].name) from None
         return lengths
 
     def ranges(
@@ -123,7 +123,11 @@ class KeyLists:
 
         files, selection = self._shards.files, self._shards.select(records, narrow=narrow)
         tables = self._tables(selection.files(), on_loss)
-        job = reader.read(selection, tables, ranges, files.options)
+        try:
+            job = reader.read(selection, tables, ranges, files.options)
+        except _core.Fault as fault:  # A reader's advice would need the whole record.
+            name = None if fault.file is None else files.sources[fault.file].name
+            raise public_error(fault, name) from None
         budget = Budget(files.settings.max_record_bytes, files.settings.threads)
         ((key, stored),) = job.take_batch(plan.core).items()
         column = stored
