@@ -101,8 +101,15 @@ DType dtype_of(const py::dtype& dtype) {
 
 py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer) {
   if (!buffer.data()) return py::array(dtype, shape);
-  const uint8_t* const data = buffer.data();
-  return py::array(dtype, shape, data, hold(std::move(buffer)));
+  // pybind11's constructor would first copy the shape and make strides, on the heap.
+  const auto& numpy = py::detail::npy_api::get();
+  auto array = py::reinterpret_steal<py::array>(numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, dtype.inc_ref().ptr(), static_cast<int>(shape.size()),
+      reinterpret_cast<const Py_intptr_t*>(shape.data()), nullptr, buffer.data(),
+      py::detail::npy_api::NPY_ARRAY_WRITEABLE_, nullptr));
+  if (!array || numpy.PyArray_SetBaseObject_(array.ptr(), hold(std::move(buffer)).release().ptr()))
+    throw py::error_already_set();
+  return array;
 }
 
 void register_memory(py::module_& module) {
