@@ -7,6 +7,7 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kOverhead = usual::kBeforeKey + usual::kAfterKey;
+constexpr size_t kOutLead = 128;  // The processor cannot follow as many columns as a table has.
 constexpr size_t kLongestInt = 8;
 constexpr uint64_t kSizesInTail =
     (usual::after_key(Kind::none, 1) - usual::after_key(Kind::none, 0)) << 16;
@@ -66,6 +67,9 @@ void Layout::add(const uint8_t* stored, Slot* slot) {
              entry.prefix_size + kLongestInt <= kWindowBytes) {
     add_int_windows(stored, entry.prefix_size);
     extend_run(Way::ints, 1);
+  } else if (entry.action == Action::skip && entry.prefix_size <= kWindowBytes) {
+    add_key_window(stored);
+    extend_run(Way::skips, 1);
   } else {
     extend_run(Way::words, 1);
   }
@@ -87,6 +91,14 @@ void Layout::add_int_windows(const uint8_t* stored, size_t prefix_size) {
     std::memcpy(window.mask, mask + size, kWindowBytes);
     bytes[kWindowBytes + size - 1] = 0x80;
   }
+}
+
+// Up to the tag that follows the key, without the entry's size.
+void Layout::add_key_window(const uint8_t* stored) {
+  Window& window = *windows_.grow<Window>(1) = {};
+  std::memcpy(window.bytes, stored, kWindowBytes);
+  std::memset(window.mask, 0xff, usual::kBeforeKey + stored[3] + 1);
+  window.mask[1] = 0;
 }
 
 void Layout::end_floats() {
@@ -224,6 +236,7 @@ struct Layout::Follower {
     for (; entry < last; ++entry) {
       const size_t out_size = entry->out_size;
       at += entry->prefix_size;
+      prefetch(entry->out + row * out_size, kOutLead);
       usual::copy_floats(at, out_size, entry->out + row * out_size);
       at += out_size;
     }
@@ -239,9 +252,25 @@ struct Layout::Follower {
       at += 2 + entry_size;
       if (extra >= kLongestInt || at > end) return false;
       difference.add(window[extra], at);
+      prefetch(entry->out + 8 * row, kOutLead);
       store(entry->out + 8 * row, Isa::squeeze(load<uint64_t>(at - 8) >> (56 - 8 * extra)));
     }
     return difference.none();
+  }
+
+  // Stops where a window would pass the end, and leaves `entry` there.
+  template <class Isa>
+  TFRIO_INLINE bool skips(const Entry*& entry, const Entry* last) {
+    const Window* expected = std::exchange(window, window + (last - entry));
+    Difference<typename Isa::Vector> difference;
+    for (; entry < last && end - at >= static_cast<ptrdiff_t>(kWindowBytes); ++entry) {
+      const size_t entry_size = at[1], extra = entry_size - entry->least_entry_size;
+      const size_t feature_size = at[entry->prefix_size - usual::kAfterKey + 1];
+      if (extra > entry->size_range || feature_size != extra + usual::kAfterKey - 2) return false;
+      difference.add(*expected++, at + kWindowBytes);
+      at += 2 + entry_size;
+    }
+    return at <= end && difference.none();
   }
 
   template <class Isa>
@@ -255,6 +284,7 @@ struct Layout::Follower {
       } else if (run.way == Way::ints) {
         if (!record.ints<Isa>(entry, last)) return false;
       } else {
+        if (run.way == Way::skips && !record.skips<Isa>(entry, last)) return false;
         for (; entry < last; ++entry) {
           if (!record.by_words(*entry, layout.middles_.data())) return false;
         }

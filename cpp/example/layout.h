@@ -51,7 +51,7 @@ class Layout {
     Action action;
   };
 
-  // The bytes that end at some place in the map, which must lie at least this far into it.
+  // What some bytes of a record must be. One that ends at a value must lie wholly in the map.
   static constexpr size_t kWindowBytes = 32;
   struct Window {
     uint8_t bytes[kWindowBytes], mask[kWindowBytes];
@@ -62,6 +62,7 @@ class Layout {
     words,   // one by one, which suits any entry
     floats,  // all together, as none changes its size: windows cover them
     ints,    // each by one window, of which there is one for each length of a varint
+    skips,   // each by a window from its start, which has its key
   };
   struct Run {
     Way way;
@@ -79,6 +80,7 @@ class Layout {
   Entry describe(const uint8_t* stored, Slot* slot);
   void add(const uint8_t* stored, Slot* slot);
   void add_int_windows(const uint8_t* stored, size_t prefix_size);
+  void add_key_window(const uint8_t* stored);
   void end_floats();
   void extend_run(Way way, size_t entries);
 

@@ -1,5 +1,6 @@
 """What a batch does to be quick changes no result. Each kernel gets a process of its own."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -37,10 +38,10 @@ def check_layouts():
         }
         return tfrio.serialize_example(values)
 
-    for layout in LAYOUTS:
+    for layout, step in itertools.product(LAYOUTS, (1, 4)):  # All keys are read, or few.
         features = {
             key: tfrio.FixedLenFeature([n or 1], "float32" if n else "int64", [7] * (n or 1))
-            for key, n in layout.items()
+            for key, n in list(layout.items())[::step]
         }
         lesson = [record(layout, 20) for _ in range(8)]
         others = [record(layout, bits) for bits in range(1, 64)]
