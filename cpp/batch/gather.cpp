@@ -90,16 +90,19 @@ void request_if_cold(const Selection& selection, const Records& records) {
   }
 }
 
-}  // namespace
-
-Extent Selection::frame(size_t position) const {
-  const Extent whole = shards[picks[position].shard].offsets->frame(picks[position].record);
-  if (parts.empty()) return whole;
-  const Extent part = parts[position];
+// Out of line, so that the usual case is short enough to be inlined.
+__attribute__((noinline)) Extent frame_of_part(Extent whole, Extent part) {
   if (part.offset + part.size > whole.size - kFrameOverhead) {
     throw Fault(Cause::stale, "the list table has a piece outside its record; build it again");
   }
   return {whole.offset + part.offset, part.size + kFrameOverhead};
+}
+
+}  // namespace
+
+Extent Selection::frame(size_t position) const {
+  const Extent whole = shards[picks[position].shard].offsets->frame(picks[position].record);
+  return parts.empty() ? whole : frame_of_part(whole, parts[position]);
 }
 
 Records Selection::gather(const ReadOptions& options) const {

@@ -31,8 +31,12 @@ class Prefetcher {
     for (; next_ < end_ && (ahead_ < kPrefetchBytes || next_ <= &current + 1); ++next_) {
       const size_t size = extent(*next_);
       const uint8_t* const frame = next_->payload.data - kHeaderBytes;
-      for (size_t at = 0; at < size; at += kCacheLine) fetch(frame + at);
-      fetch(frame + size - 1);
+      if (size < kLongRecord) {
+        for (size_t at = 0; at < size; at += kCacheLine) fetch(frame + at);
+        fetch(frame + size - 1);
+      } else {
+        for (size_t at = 0; at <= size; at += kCacheLine) prefetch(frame, at);
+      }
       ahead_ += size;
     }
     ahead_ -= extent(current);
@@ -47,6 +51,13 @@ class Prefetcher {
   const Record* const end_;
   size_t ahead_ = 0;
 };
+
+// In order, the scan leaves most lines of all but the shortest records out of the first cache.
+TFRIO_INLINE void fetch_beyond(Span payload) {
+  if (payload.size < 4 * kCacheLine || payload.size >= kLongRecord) return;
+  for (size_t at = 0; at < payload.size + kFrameOverhead; at += kCacheLine)
+    prefetch(payload.data, kLongRecord + at);
+}
 
 // While a batch is decoded, maps the part of the file that this thread will probably scan next, and
 // fetches it if its records are short. Waiting for memory and for page faults then overlaps other
@@ -147,7 +158,7 @@ void check_and_add(Job& job, Decoder* decoder, const ReadOptions& options) {
   const bool indexed = !records.headers_checked;
   size_t kept = 0;
   for (const Record& record : records) {
-    if (indexed) prefetcher.reach_past(record);
+    indexed ? prefetcher.reach_past(record) : fetch_beyond(record.payload);
     look_ahead.advance(record.payload.size + kFrameOverhead);
     const bool placed = !indexed || header_matches(record);
     if (TFRIO_LIKELY(placed && (!options.verify || verifier.is_sound(record)))) {

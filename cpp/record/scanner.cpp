@@ -21,6 +21,14 @@ std::optional<Header> mended(Header header) {
   return std::nullopt;
 }
 
+// Among frames of nearly one size, the lines between the coming headers need not be fetched.
+TFRIO_INLINE void prefetch_after(const uint8_t* frame, size_t size, size_t size_before) {
+  constexpr size_t kLine = 64, kFramesAhead = 8;
+  const bool is_alike = size - size_before + kLine / 2 <= kLine;
+  if (size <= 4 * kLine || size > 24 * kLine || !is_alike) return prefetch_headers(frame, size);
+  for (size_t line = 0; line < 3; ++line) prefetch(frame, kFramesAhead * size + (line - 1) * kLine);
+}
+
 }  // namespace
 
 void Scanner::push(Piece piece) {
@@ -58,7 +66,7 @@ size_t Scanner::take_whole_frames(Records& out, size_t most, size_t most_bytes) 
   const uint64_t offset = offset_, number = number_;
   const size_t last_start = bytes.size - kFrameOverhead;
   const size_t stop = std::min(last_start + 1, most_bytes);
-  size_t count = 0, at = 0;
+  size_t count = 0, at = 0, size_before = 0;
   while (count < room && at < stop) {
     const Header header = Header::at(bytes.data + at);
     if (!header.sound() || header.length > std::min<uint64_t>(limit, last_start - at)) break;
@@ -66,7 +74,7 @@ size_t Scanner::take_whole_frames(Records& out, size_t most, size_t most_bytes) 
         {bytes.data + at + kHeaderBytes, header.length}, offset + at, number + count, file};
     ++count;
     const size_t size = header.length + kFrameOverhead;
-    prefetch_headers(bytes.data + at, size);
+    prefetch_after(bytes.data + at, size, std::exchange(size_before, size));
     at += size;
   }
   out.truncate(before + count);
