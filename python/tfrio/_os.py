@@ -90,7 +90,10 @@ def _file_system_type(device: int) -> str:
 
 
 def is_on_network(path: str) -> bool:
-    kind = _file_system_type(os.stat(path).st_dev)
+    try:
+        kind = _file_system_type(os.stat(path).st_dev)
+    except (OSError, ValueError):  # The copy of a file object has no path.
+        return False
     return kind == "fuse" or kind.startswith(_NETWORK_TYPES + _CLUSTER_TYPES)
 
 

@@ -25,7 +25,9 @@ def in_process(*arguments, status=0):
 
     from tfrio._cli import tfrio
 
-    done = CliRunner().invoke(tfrio, list(map(str, arguments)), catch_exceptions=False)
+    runner = CliRunner()
+    runner.mix_stderr = False  # As it is from click 8.2 on.
+    done = runner.invoke(tfrio, list(map(str, arguments)), catch_exceptions=False)
     assert status in (None, done.exit_code), done.output
     return done
 

@@ -132,6 +132,10 @@ class Azure(ObjectStore):
         reply = (await blob._pipeline.run(request, stream=True)).http_response.internal_response
         return body_of(reply, tag_in(reply.headers, ("ETag",)))
 
+    async def remove(self, url: str) -> None:
+        """Only the newest adlfs can remove one file."""
+        await self.fs.service_client.get_blob_client(*self.fs.split_path(url)[:2]).delete_blob()
+
     def _upload_options(self, size: int) -> dict[str, Any]:
         return {"callback": self._uploaded, "retry_total": 3}
 
