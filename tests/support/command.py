@@ -28,6 +28,8 @@ def in_process(*arguments, status=0):
     runner = CliRunner()
     runner.mix_stderr = False  # As it is from click 8.2 on.
     done = runner.invoke(tfrio, list(map(str, arguments)), catch_exceptions=False)
+    if not hasattr(done, "output_bytes"):  # Before 8.2, `output` would lack the errors.
+        done.__class__ = type("Result", (type(done),), {"output": done.stdout + done.stderr})
     assert status in (None, done.exit_code), done.output
     return done
 
