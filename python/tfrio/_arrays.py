@@ -260,7 +260,7 @@ class Sparse:
 
     def to_scipy(self) -> Any:
         """A `scipy.sparse.coo_array`. Ranks other than two need SciPy 1.15."""
-        sparse = require("scipy.sparse", "scipy")
+        sparse = require("scipy.sparse")
         return sparse.coo_array((self.values, tuple(self.indices.T)), shape=self.dense_shape)
 
     def __repr__(self) -> str:

@@ -62,7 +62,7 @@ for line in sys.argv[1:]:
     done = subprocess.run(command, capture_output=True, text=True)
     statuses = [line for line in done.stdout.splitlines() if line.startswith("status")]
     assert statuses == ["status 0"] * len(lines) + ["status 2"]
-    assert "pip install 'tfrio[cli]'" in done.stderr
+    assert "pip install pyarrow" in done.stderr
 
 
 def test_long_work_shows_progress_on_a_terminal():

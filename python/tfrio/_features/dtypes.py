@@ -43,7 +43,7 @@ def any_dtype(dtype: Any) -> Any:
     if isinstance(dtype, str) and dtype in ("string", "memoryview"):
         return bytes if dtype == "string" else memoryview
     if isinstance(dtype, str) and dtype == "bfloat16":
-        dtype = require("ml_dtypes", "bfloat16").bfloat16
+        dtype = require("ml_dtypes").bfloat16
     dtype = np.dtype(dtype)
     return bytes if dtype.kind in "OS" else str if dtype.kind in "UT" else dtype
 

@@ -18,7 +18,7 @@ _PLAIN_MODES = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB", "P": "RGB", "PA": "RGBA
 
 def declared_shape(data: bytes) -> tuple[int, ...] | None:
     """The shape that the header gives, or `None` for what is no image."""
-    require("PIL.Image", "image")  # Without it, a spec for images might not read them all.
+    require("PIL.Image")  # Without it, a spec for images might not read them all.
     decoder = Decoder([data])
     decoder.refuse_too_large()
     return None if decoder.faults() else tuple(decoder.layouts()[0, :3].tolist())
@@ -47,6 +47,6 @@ def pixels_for_png(image: Any, as_indices: bool) -> NDArray[Any]:
 
 
 def encode_png(pixels: NDArray[Any]) -> bytes:
-    file, pillow = io.BytesIO(), require("PIL.Image", "image")
+    file, pillow = io.BytesIO(), require("PIL.Image")
     pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
     return file.getvalue()

@@ -151,7 +151,7 @@ def _dtype_from_json(name: Any) -> Any:
     if isinstance(name, list):
         return np.lib.format.descr_to_dtype(name)
     if name == "bfloat16":
-        return np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
+        return np.dtype(require("ml_dtypes").bfloat16)
     return _BYTES_TYPES.get(name) or np.dtype(name)
 
 

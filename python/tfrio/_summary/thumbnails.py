@@ -39,7 +39,7 @@ def _thumbnail(value: bytes) -> tuple[str, str | None]:
         small = np.maximum(size * _SIDE // max(*size, _SIDE), 1)
         pixels = images.decode(value, tuple(small))
         file = io.BytesIO()
-        require("PIL.Image", "image").fromarray(pixels).save(file, "JPEG", quality=80)
+        require("PIL.Image").fromarray(pixels).save(file, "JPEG", quality=80)
     except TFRecordError:
         return "does not decode", None
     except ModuleNotFoundError:

@@ -288,12 +288,13 @@ class Output:
             dealt = [pair for pair in zip(self._shards, hands, strict=True) if pair[1]]
             steps_failed = self._steps_failed
 
-            def write(pair: tuple[_Shard, memoryview]) -> None:
-                with pair[0].lock:  # An interruption may leave this thread running.
-                    if self._steps_failed == steps_failed:
-                        pair[0].write(pair[1])
+            def write(first: int) -> None:
+                for shard, hand in dealt[first :: self._shards_at_once]:
+                    with shard.lock:  # An interruption may leave this thread running.
+                        if self._steps_failed == steps_failed:
+                            shard.write(hand)
 
-            map_on_threads(write, dealt, self._shards_at_once)
+            map_on_threads(write, range(self._shards_at_once), self._shards_at_once)
 
     def end(self, finish: Callable[[], None]) -> None:
         """Refuse all further records, and call `finish`, unless that was done before.

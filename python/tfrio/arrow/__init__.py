@@ -7,7 +7,7 @@ from typing import Any
 
 from .._extras import require as _require
 
-_require("pyarrow", "arrow")
+_require("pyarrow")
 
 import pyarrow as pa
 

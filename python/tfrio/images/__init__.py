@@ -90,8 +90,8 @@ def decode(
     if faults := decoder.faults():
         if not forgives:
             raise _placed(faults[0], leading)
-        for bad in faults:
-            pixels[bad.row][...] = 0
+        for fault in faults:
+            pixels[fault.row][...] = 0
         first = f"the first is {_named(faults[0].row, leading)}: {faults[0]}"
         warn(f"{len(faults)} of {len(pixels)} images are left black; {first}")
     if size is not None:

@@ -26,7 +26,7 @@ _UNPACKERS = {2: ("RGB;16B", "RGB;16L"), 4: ("RGBA",), 6: ("RGBA;16B", "RGBA;16L
 def read(value: Any, stored: list[int], mode: str | None) -> NDArray[Any]:
     """The whole image as `[H, W, C]`. `stored` is from its header. Raises one of `DAMAGE`."""
     height, width, channels, sample_bytes = stored
-    pillow, data = require("PIL.Image", "image"), bytes(value)
+    pillow, data = require("PIL.Image"), bytes(value)
     if data.startswith(_PNG):
         data = _without_extras(data)
     try:
@@ -75,6 +75,7 @@ def _deep_colour(pillow: Any, png: bytes) -> NDArray[np.uint16]:
 
 
 def resized_deep(whole: NDArray[np.uint16], size: tuple[int, int]) -> NDArray[Any]:
-    pillow = require("PIL.Image", "image")
+    pillow = require("PIL.Image")
     planes = map(pillow.fromarray, np.moveaxis(whole, 2, 0).astype(np.float32, order="C"))
-    return np.rint(np.dstack([plane.resize(size[::-1], pillow.BILINEAR) for plane in planes]))
+    resized = np.dstack([plane.resize(size[::-1], pillow.BILINEAR) for plane in planes])
+    return resized.round()

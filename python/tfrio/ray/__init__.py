@@ -8,7 +8,7 @@ from typing import Any
 
 from .._extras import require as _require
 
-_require("ray.data", "ray")
+_require("ray.data", "'ray[data]'")
 
 import ray.data
 

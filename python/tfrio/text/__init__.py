@@ -103,7 +103,7 @@ def iter_table(path: Any, batch_size: int = 65536, **options: Any) -> Iterator[_
 
 
 def _open(path: Any, options: Options, groups: Groups) -> Table:
-    require("pyarrow", "cli")
+    require("pyarrow")
     from ._table import Table
 
     table = Table(path, options, needs_values=True)
@@ -124,7 +124,7 @@ def _batches(table: Table, batch_size: int, groups: Groups) -> Iterator[_Columns
 
 
 def _joined(table: Table, batches: list[Any]) -> Any:
-    return require("pyarrow", "cli").Table.from_batches(batches, table.schema)
+    return require("pyarrow").Table.from_batches(batches, table.schema)
 
 
 def _as_columns(rows: Any, groups: Groups) -> _Columns:

@@ -80,7 +80,7 @@ def _lowest(dtype: Any) -> Any:
     if dtype is bytes:
         return b""
     if is_float(dtype):
-        return (np if dtype.kind == "f" else require("ml_dtypes", "bfloat16")).finfo(dtype).min
+        return (np if dtype.kind == "f" else require("ml_dtypes")).finfo(dtype).min
     return np.iinfo(dtype).min if dtype.kind in "iu" else False
 
 

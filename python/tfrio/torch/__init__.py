@@ -5,7 +5,7 @@ Nothing here exposes mapped memory, because PyTorch ignores NumPy's read-only fl
 
 from .._extras import require as _require
 
-_require("torch", "torch")
+_require("torch")
 
 from ._collation import collate
 from ._dataset import TFRecordDataset

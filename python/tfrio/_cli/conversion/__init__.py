@@ -133,7 +133,7 @@ def _importer(request: Request, sources: list[Source], origin: str) -> Importer:
         from .from_arrays import Arrays
 
         return Arrays(request, sources, origin)
-    require("pyarrow", "cli")
+    require("pyarrow")
     from .from_tables import ParquetTables, TextTables
 
     return (ParquetTables if origin == "parquet" else TextTables)(request, sources)
@@ -169,7 +169,7 @@ def _export(request: Request, sources: list[Source], target: str, file: BinaryIO
         from .to_arrays import write_npy, write_npz
 
         return (write_npy if target == "npy" else write_npz)(request, sources, file)
-    require("pyarrow", "cli")
+    require("pyarrow")
     from .to_tables import write_parquet, write_text
 
     if target == "parquet":

@@ -17,12 +17,12 @@ _PART_BYTES = 16 << 20  # By default s3fs holds ten parts of 50 MiB.
 
 
 class S3(ObjectStore):
-    extra = "s3"
+    package = "s3fs"
     right_to_delete = "s3:DeleteObject"
 
     def _connect(self) -> Any:
         # With botocore's 10 connections, a request that waits its turn would seem stalled.
-        kind, config = require("s3fs", self.extra).S3FileSystem, {"max_pool_connections": 100}
+        kind, config = require("s3fs").S3FileSystem, {"max_pool_connections": 100}
         fs = connected(kind, self.url, self.options, config_kwargs=config)
         fs.s3.meta.events.register("needs-retry.s3", _check_s3, unique_id="tfrio")
         return fs
@@ -54,13 +54,13 @@ async def _check_s3(response: Any, operation: Any, **_: Any) -> None:
 
 
 class Gcs(ObjectStore):
-    extra = "gcs"
+    package = "gcsfs"
     replacing_deletes = True
     right_to_delete = "storage.objects.delete"
 
     def _connect(self) -> Any:
         # gcsfs's default class adds gRPC, which crashes or hangs in a forked child.
-        kind, session = require("gcsfs", self.extra).core.GCSFileSystem, session_options()
+        kind, session = require("gcsfs").core.GCSFileSystem, session_options()
         timeout = (self.options.get("session_kwargs") or {}).get("timeout", session["timeout"])
         return connected(
             kind, self.url, self.options, session_kwargs=session, requests_timeout=timeout
@@ -100,11 +100,11 @@ class Gcs(ObjectStore):
 
 
 class Azure(ObjectStore):
-    extra = "azure"
+    package = "adlfs"
     right_to_delete = "the permission Delete (d)"
 
     def _connect(self) -> Any:
-        kind = require("adlfs", self.extra).AzureBlobFileSystem
+        kind = require("adlfs").AzureBlobFileSystem
         fs = connected(kind, self.url, self.options, use_listings_cache=False)
         # Its pauses start at 15 s, whatever the server asks for. Uploads turn it on again.
         fs.service_client._config.retry_policy.total_retries = 0

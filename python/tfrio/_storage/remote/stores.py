@@ -66,7 +66,7 @@ class Body(NamedTuple):
 class Store:
     """One file system, for any URL on it. It pickles, and connects anew in each process."""
 
-    extra = "remote"  # The one that installs its client.
+    package = "fsspec"  # What to install for it.
     lists_every_file = True
     writes_whole = False  # Whether a file appears whole or not at all.
     replacing_deletes = False  # Whether writing over a file takes the `right_to_delete`.
@@ -78,7 +78,7 @@ class Store:
         self.commits: dict[tuple[str, ...], str] = {}  # Of each repository, where there are such.
         self._shared: dict[object, Any] = {}  # By process, as is each thread's own.
         self._per_thread = threading.local()
-        self._uploaded = require("fsspec", self.extra).Callback()
+        self._uploaded = require("fsspec", self.package).Callback()
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.url, self.options), {"commits": self.commits}
@@ -96,7 +96,7 @@ class Store:
         return fs
 
     def _connect(self) -> Any:
-        return require("fsspec.core", "remote").url_to_fs(self.url, **self.options)[0]
+        return require("fsspec.core").url_to_fs(self.url, **self.options)[0]
 
     def writer(self) -> Store:
         return self
@@ -210,7 +210,7 @@ class ObjectStore(Store):
 def connected(kind: Any, url: str, options: Mapping[str, Any], **defaults: Any) -> Any:
     """A file system with our `defaults`, beneath the user's `options` and fsspec's own files."""
     options = {**kind._get_kwargs_from_urls(url), **options}
-    options = require("fsspec.config", "remote").apply_config(kind, options)
+    options = require("fsspec.config").apply_config(kind, options)
     nested = {k: v | (options.get(k) or {}) for k, v in defaults.items() if isinstance(v, dict)}
     return kind(**{**defaults, **options, **nested})
 

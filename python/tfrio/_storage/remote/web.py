@@ -75,7 +75,7 @@ async def _check(reply: Any) -> None:
 
 def session_options() -> dict[str, Any]:
     silence = retries.STALL_SECONDS  # By default aiohttp ends even a live reply, after 5 minutes.
-    timeout = require("aiohttp", "remote").ClientTimeout(sock_connect=silence, sock_read=silence)
+    timeout = require("aiohttp").ClientTimeout(sock_connect=silence, sock_read=silence)
     return {
         "timeout": timeout,
         "raise_for_status": _check,
@@ -86,7 +86,7 @@ def session_options() -> dict[str, Any]:
 
 def _web_client(options: Options) -> Any:
     defaults = session_options()
-    kind = require("fsspec.implementations.http", "remote").HTTPFileSystem
+    kind = require("fsspec.implementations.http").HTTPFileSystem
     return connected(kind, "", options or {}, client_kwargs=defaults, encoded=True)
 
 
@@ -94,7 +94,7 @@ def _escaped(url: str) -> str:
     """Quotes only what cannot be sent. To unquote or quote more would break a signature."""
     host, rest = re.split(r"(?<![:/])(?=[/?#]|\Z)", url, maxsplit=1)
     rest = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", rest), safe="%/:?#[]@!$&'()*+,;=|")
-    return str(require("yarl", "remote").URL(host)).rstrip("/") + rest
+    return str(require("yarl").URL(host)).rstrip("/") + rest
 
 
 class Http(Store):
@@ -144,7 +144,7 @@ class Hub(Http):
     listings never time out and its downloads show no progress.
     """
 
-    extra = "hf"
+    package = "huggingface_hub"
     lists_every_file = True
 
     def __init__(self, url: str, options: Options) -> None:
@@ -153,8 +153,8 @@ class Hub(Http):
         self._listing: dict[object, asyncio.Lock] = {}  # By process.
 
     def _connect(self) -> Any:
-        self._hub = require("huggingface_hub", self.extra).HfFileSystem(**self.options)
-        if require("huggingface_hub.constants", self.extra).HF_HUB_OFFLINE:
+        self._hub = require("huggingface_hub").HfFileSystem(**self.options)
+        if require("huggingface_hub.constants").HF_HUB_OFFLINE:
             raise Refused(errno.EIO, "HF_HUB_OFFLINE is set")
         return _web_client(None)
 
@@ -202,5 +202,5 @@ class Hub(Http):
         return kind, repository, self.commits[key], parts[4].strip("/")
 
     async def _get(self, url: str, **headers: str) -> Any:
-        own = require("huggingface_hub.utils", self.extra).build_hf_headers(token=self._hub.token)
+        own = require("huggingface_hub.utils").build_hf_headers(token=self._hub.token)
         return await super()._get(url, **own, **headers)
