@@ -37,6 +37,7 @@ class Dataset(ABC):
     >>> class Squares(tfrio.Dataset):
     ...     def __len__(self):
     ...         return 10
+    ...
     ...     def read(self, indices):
     ...         return {"square": np.asarray(indices) ** 2}
     >>> [batch["square"].tolist() for batch in Squares()[5:].batches(3)]
