@@ -137,6 +137,7 @@ def packing(mode, must):
         unit="tokens/s",
         must=must,
         goal=100,
+        headline="documents → shuffled packed rows" * (mode == "split"),
     )
 
 

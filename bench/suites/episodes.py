@@ -99,7 +99,7 @@ def tfdata_steps(workload):
     return one_pass
 
 
-def rows(name, workload):
+def rows(name, workload, headline=""):
     def row(suffix, title, heap, **options):
         ours = Contender("tfrio", tfrio_steps, workload, heap=heap)
         peer = Contender("tf.data", tfdata_steps, workload, env="tensorflow", heap=heap)
@@ -107,8 +107,8 @@ def rows(name, workload):
 
     cold = Contender("cold page cache", tfrio_cold, workload)
     timing = {"unit": "steps/s", "warm_up": False, "max_passes": 3}
-    yield row("", "", False, beside=[cold], must=1.5, goal=2.5, **timing)
+    yield row("", "", False, beside=[cold], must=1.5, goal=2.5, headline=headline, **timing)
     yield row("-memory", ", peak heap", True, unit="MiB", must=4)
 
 
-ROWS = [*rows("short", SHORT), *rows("long", LONG)]
+ROWS = [*rows("short", SHORT, "robot episodes → shuffled steps"), *rows("long", LONG)]

@@ -79,6 +79,7 @@ def row(workload, decoded):
         count=LOOKUPS,
         must=0.25,
         goal=1,
+        headline="one small raw record at a time" * (workload is workloads.FIELD and not decoded),
     )
 
 

@@ -126,6 +126,7 @@ def photos(name, title, ours, must, goal, *, crops):
         unit="images/s",
         must=must,
         goal=goal,
+        headline="JPEG photographs → random crops" * crops,
     )
 
 
