@@ -50,7 +50,8 @@ Problem problem_of(const Fault& fault) {
 
 // Checks the payloads of a batch, and adds it to the outcome.
 void deliver(Records records, Span file, const ReadOptions& options, Outcome& outcome) {
-  Job job{std::move(records), {}};
+  Job job;
+  job.records = std::move(records);
   run(job, nullptr, options);
   for (const Record& record : job.records) {
     const Span payload = record.payload;
