@@ -45,7 +45,8 @@ void read_by(const std::shared_ptr<const Offsets>& offsets, bool map) {
   while (numbers.size() < std::min(offsets->records(), kRecords)) numbers.push_back(numbers.size());
   if (!numbers.empty()) numbers.push_back(-1);
   const ReadOptions options{false, map ? OnError::skip : OnError::raise};
-  Job job{catalog.select(numbers.data(), numbers.size()).gather(options), {}};
+  Job job;
+  job.records = catalog.select(numbers.data(), numbers.size()).gather(options);
   run(job, nullptr, options);
   CHECK(job.records.error || job.records.size() + job.records.losses.size() == numbers.size());
   for (const Record& record : job.records) {
