@@ -75,7 +75,7 @@ TFRIO_TARGET TFRIO_INLINE bool widen_few(Span packed, int64_t* out) {
 
 TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
   using Words = uint64_t __attribute__((vector_size(64)));
-  if (values == packed.size && values <= 32) return widen_few(packed, out);
+  if (values == packed.size && values && values <= 32) return widen_few(packed, out);
   for (const uint8_t* at = packed.data; at < packed.end();) {
     const size_t left = packed.end() - at;
     const __m512i bytes = _mm512_maskz_loadu_epi8(first_bits(left), at);
