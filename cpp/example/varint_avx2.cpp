@@ -94,8 +94,7 @@ const Kernel avx2_kernel{"avx2", count, decode, encode};
 
 void add_avx2(std::vector<Kernel>& kernels) {
   const os::Cpu has = os::cpu();
-  if (has.avx2 && has.bmi2)
-    kernels.push_back(avx2_kernel);
+  if (has.avx2 && has.bmi2) kernels.push_back(avx2_kernel);
 }
 
 }  // namespace tfrio::varint

@@ -40,8 +40,8 @@ void release_pages(const uint8_t* start, size_t size) {
 }
 
 bool replace_with_zeros(const uint8_t* start, size_t size) {
-  return mmap(const_cast<uint8_t*>(start), size, PROT_READ,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+  return mmap(const_cast<uint8_t*>(start), size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+              -1, 0) != MAP_FAILED;
 }
 
 void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
