@@ -1,6 +1,7 @@
 """Read, write and index TFRecord files at native speed, with no TensorFlow."""
 
 import importlib as _importlib
+import os.path as _os_path
 import sys as _sys
 import typing as _typing
 
@@ -14,17 +15,18 @@ _MODULES = "arrow", "images", "ray", "text", "tfds", "torch"
 if _typing.TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
-    # Names load on first use, so that the command can start without those it does not need.
+    # A name's module loads on first use, so that a process pays only for what it does.
+    with open(_os_path.join(__path__[0], "_public.py")) as _file:
+        _HOMES = {line.split()[-1]: line.split()[1] for line in _file if line.startswith("from ")}
+    __all__ = sorted([*_HOMES, "__version__"])
+
     def __getattr__(name: str) -> object:
         if name in _MODULES:
             return _importlib.import_module(f".{name}", __name__)
-        if name == "__all__" or not name.startswith("_"):
-            contents = vars(_importlib.import_module("._public", __name__))
-            public = {key: value for key, value in contents.items() if not key.startswith("_")}
-            globals().update(public, __all__=sorted([*public, "__version__"]))
-        if name not in globals():
+        if name not in _HOMES:
             raise AttributeError(f"module 'tfrio' has no attribute '{name}'")
-        return globals()[name]
+        value = getattr(_importlib.import_module(_HOMES[name], __name__), name)
+        return globals().setdefault(name, value)
 
     def __dir__() -> list[str]:
-        return sorted({*__getattr__("__all__"), *globals()})
+        return sorted({*__all__, *globals()})

@@ -1,4 +1,4 @@
-"""The names of `tfrio`. Each stays for good."""
+"""The names of `tfrio`, a line each, which `__init__` reads. Each stays for good."""
 
 from ._arrays import Ragged as Ragged
 from ._arrays import Sparse as Sparse

@@ -82,6 +82,19 @@ def test_a_reader_with_one_thread_starts_no_other(path, monkeypatch):
     assert len(reader.read(range(24))["i"]) == 24
 
 
+def test_a_loader_with_one_thread_hires_no_helper(path, monkeypatch):
+    sizes, team = [], _threads.team
+
+    def noting(threads):
+        with team(threads) as joined:
+            sizes.append(joined.size)
+        return team(threads)
+
+    monkeypatch.setattr(_threads, "team", noting)
+    list(tfrio.Loader(tfrio.ExampleReader(path, {"i": tfrio.ImageFeature()}), 6, threads=1))
+    assert set(sizes) == {1}
+
+
 def test_pytorch_workers_divide_the_cores():
     program = """
     _os.cpu_count = lambda: 6

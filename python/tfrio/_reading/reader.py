@@ -118,18 +118,18 @@ class Reader(Dataset, Generic[Item, Batch]):
         self._check_open()
         threads = self._files.threads
         jobs = self._jobs(self._batch_plan(), size, threads)
-        return self._batched(jobs, threads, size if drop_last else 0)
+        return self._batched(jobs, threads if threads > 1 else 0, size if drop_last else 0)
 
     def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Batch]:
         is_whole = self._part is None
         records = batches if self._part is None else map(self._part.at, batches)
-        plan, threads = self._batch_plan(), max(threads, 1)
-        jobs = selection_jobs(self._shards, records, plan, threads, max(prefetch, 1), is_whole)
+        plan, ahead = self._batch_plan(), max(prefetch, 1)
+        jobs = selection_jobs(self._shards, records, plan, max(threads, 1), ahead, is_whole)
         return Guarded(self._batched(jobs, threads, None))
 
     def _batched(self, jobs: Jobs, threads: int, least: int | None) -> Generator[Batch, None, None]:
         # A wait on a pipe could not be stopped.
-        ahead = threads > 1 and self._is_slow() and all(s.repeatable for s in self._files.sources)
+        ahead = self._is_slow() and all(s.repeatable for s in self._files.sources)
         good = sound(jobs, self._note, least)
         singly = mapped(lambda job: (self._batch(job),), good, threads * ahead, threads + 1)
         return self._iterator(jobs, singly)
