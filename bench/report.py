@@ -69,10 +69,10 @@ def suite_section(results: Results) -> str:
 
 
 def summary(results: Results) -> str:
+    headlines = [row for row in results.values() if row["headline"]]
     lines = [
         [row["headline"], row["peers"][0]["name"], figures.on_scale(row["ratio"], row)]
-        for row in results.values()
-        if row["headline"]
+        for row in sorted(headlines, key=lambda row: -row["ratio"])
     ]
     return table(["Work", "Fastest peer", "tfrio's speed, as a multiple"], lines)
 

@@ -16,7 +16,7 @@ if _typing.TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
     # A name's module loads on first use, so that a process pays only for what it does.
-    with open(_os_path.join(__path__[0], "_public.py")) as _file:
+    with open(_os_path.join(_os_path.dirname(__file__), "_public.py")) as _file:
         _HOMES = {line.split()[-1]: line.split()[1] for line in _file if line.startswith("from ")}
     __all__ = sorted([*_HOMES, "__version__"])
 
