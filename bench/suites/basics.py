@@ -16,10 +16,9 @@ import numpy as np
 
 from harness import Amount, Contender, Row, Timed, cache_folder
 from suites.reading import tfrio_batches
-from workloads import EMBEDDINGS, FIELD, IMAGES, TABULAR_GZIP, TOKENS, read_from_disk
+from workloads import FIELD, IMAGES, TABULAR_GZIP, TOKENS, read_from_disk
 
 CRC_BYTES, CRC_CALLS = 512 << 10, 200
-LOOKUPS = 20_000
 
 
 @contextlib.contextmanager
@@ -76,14 +75,6 @@ def checksum(module):
         return CRC_BYTES * CRC_CALLS
 
     return one_pass
-
-
-def single_records(workload, *, copy):
-    import tfrio
-
-    order = np.random.default_rng(0).integers(workload.records, size=LOOKUPS).tolist()
-    with tfrio.ExampleReader(workload.path, workload.features(), copy=copy) as reader:
-        yield lambda: sum(bool(reader[i]) for i in order)
 
 
 def import_time(module):
@@ -152,16 +143,6 @@ def ten_times(workload):
         )
 
 
-def lookups(workload):
-    return Row(
-        f"item-{workload.name}",
-        f"`reader[i]` at random, {workload.name}",
-        Contender("tfrio", single_records, workload, copy=True),
-        beside=[Contender("`copy=False`", single_records, workload, copy=False)],
-        count=LOOKUPS,
-    )
-
-
 def heap(workload, name):
     return Contender(name, tfrio_batches, workload, heap=True, count=workload.records)
 
@@ -189,8 +170,6 @@ ROWS = [
         must=1.3,
         goal=2,
     ),
-    lookups(FIELD),
-    lookups(EMBEDDINGS),
     Row(
         "import",
         "import tfrio and name `ExampleReader`, after NumPy",

@@ -60,7 +60,8 @@ def in_order_from_cache(workload):
             return count_records(reader.batches(workload.batch), workload)
 
     with reader_options(workload) as options:
-        tfrio.RecordReader(workload.path, **options).read([0])
+        # One record would be read through the seek points, and leave no copy.
+        list(tfrio.Loader(tfrio.RecordReader(workload.path, **options), 4096, shuffle=True))
         yield one_pass
 
 
@@ -266,7 +267,8 @@ def with_workers(name, title, workload, must, goal, **options):
         must=must,
         goal=goal,
         scale="percent",
-        note="A pass indexes the file, shuffles it, and starts and ends any workers.",
+        note="A pass indexes the file and shuffles it. "
+        + ("The processes' start counts." if options else "The workers are native threads."),
     )
 
 
