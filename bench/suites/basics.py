@@ -1,4 +1,4 @@
-"""Indexing, checksums, single records, start-up, memory and growth."""
+"""Indexing, checksums, start-up, memory and growth."""
 
 from __future__ import annotations
 
