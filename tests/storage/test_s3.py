@@ -51,15 +51,15 @@ def test_len_with_no_index_says_what_to_do(s3):
 
 
 def test_a_listing_of_several_pages(s3, monkeypatch):
-    call = s3fs.S3FileSystem._call_s3
+    call = AioBaseClient._make_api_call
 
-    def with_short_pages(fs, method, *arguments, **keywords):
-        page = {"MaxKeys": 4} if method == "list_objects_v2" else {}
-        return call(fs, method, *arguments, **page | keywords)
+    def with_short_pages(client, operation, parameters):
+        page = {"MaxKeys": 4} if operation == "ListObjectsV2" else {}
+        return call(client, operation, page | parameters)
 
     files, records = shards(13, 1)
     s3.put(files)
-    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", with_short_pages)
+    monkeypatch.setattr(AioBaseClient, "_make_api_call", with_short_pages)
     for path in ("train@13", "train*"):
         assert list(open_reader(s3, path)) == records
     assert any("continuation-token" in exchange.query for exchange in s3.proxy.log)
