@@ -51,6 +51,8 @@ def test_len_with_no_index_says_what_to_do(s3):
 
 
 def test_a_listing_of_several_pages(s3, monkeypatch):
+    from aiobotocore.client import AioBaseClient
+
     call = AioBaseClient._make_api_call
 
     def with_short_pages(client, operation, parameters):
