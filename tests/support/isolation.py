@@ -18,7 +18,8 @@ def python(code, *arguments, cwd=None, returncode=0, imports="os, sys, tfrio"):
     """Run `code` in a new interpreter, after `imports`."""
     script = f"import {imports}\n" + textwrap.dedent(code)
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    # Each would reserve address space that a cap on memory counts; the second with no GIL only.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MIMALLOC_ARENA_RESERVE": "32MiB"}
     done = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120
     )
