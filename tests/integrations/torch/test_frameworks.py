@@ -202,7 +202,8 @@ def test_jagged_batches_hold_no_tuple(kinds, options):
     assert not any(isinstance(column, tuple) for column in batch.values())
     assert (batch["tags"].size(0), batch["tags"].offsets().tolist()) == (4, [0, 0, 1, 3, 6])
     bag = torch.nn.EmbeddingBag.from_pretrained(torch.arange(10.0)[:, None], mode="sum")
-    assert bag(batch["tags"]).ravel().tolist() == [0, 1, 5, 12]
+    sums = bag(batch["tags"].values(), batch["tags"].offsets()[:-1])
+    assert sums.ravel().tolist() == [0, 1, 5, 12]
     assert batch["words"] == [["w"], ["w", "w"]] * 2
     nested = [[part.tolist() for part in row] for row in batch["nested"]]
     assert nested == [[[], [0]], [[0], [1]], [[0, 1], [2]], [[], [0]]]
