@@ -1,21 +1,18 @@
 """From robot episodes to shuffled batches of 64 steps.
 
 A step has two frames from each of two cameras (256 by 256, JPEG quality 55) and eight actions.
-There are 120 short episodes of 30 to 200 steps, or 14 long ones of 1,000. A pass takes the first
-4,096 steps. tfrio's includes opening the file and building its list tables, and its shuffle is of
-all steps. tf.data shuffles windows of encoded frames in a buffer of 10,000, and only then decodes
-them, with its less exact inverse DCT. Its clock starts once that buffer is full. The figure for a
-cold page cache is with saved tables.
+There are 120 short episodes of 30 to 200 steps, or 14 long ones of 1,000. A pass is one epoch, from
+opening the file. tfrio's includes building its list tables, and its shuffle is of all steps.
+tf.data shuffles windows of encoded frames in a buffer of 10,000, and only then decodes them, with
+its less exact inverse DCT. The figure for a cold page cache is with saved tables.
 """
 
 from __future__ import annotations
 
-import itertools
 import tempfile
-import time
 from pathlib import Path
 
-from harness import Contender, Row, Timed, cache_folder
+from harness import Contender, Row, cache_folder
 from suites.storage import from_cold
 from workloads import Workload
 
@@ -25,11 +22,12 @@ LONG = Workload("episodes-long", 14, 64, generator=_GENERATOR)
 
 CAMERAS, ACTION = ["steps/observation/image_0", "steps/observation/image_1"], "steps/action"
 WINDOWS = dict.fromkeys(CAMERAS, (-1, 0)) | {ACTION: tuple(range(8))}
-SIDE, STEPS = 256, 4096
+SIDE = 256
+STEPS = {SHORT.name: 13_965, LONG.name: 14_000}
 
 
-def count_steps(batches, workload):
-    return sum(len(batch[ACTION]) for batch in itertools.islice(batches, STEPS // workload.batch))
+def count_steps(batches):
+    return sum(len(batch[ACTION]) for batch in batches)
 
 
 def tfrio_steps(workload, index=None):
@@ -43,7 +41,7 @@ def tfrio_steps(workload, index=None):
         with tfrio.ExampleReader(workload.path, features, index=index) as reader:
             steps = tfrio.steps(reader, WINDOWS)
             with tfrio.Loader(steps, workload.batch, shuffle=True) as loader:
-                return count_steps(loader, workload)
+                return count_steps(loader)
 
     return one_pass
 
@@ -89,21 +87,15 @@ def tfdata_steps(workload):
         .batch(workload.batch)
         .prefetch(tuned)
     )
-
-    def one_pass():
-        batches = iter(dataset)
-        next(batches)
-        start = time.perf_counter()
-        return Timed(count_steps(batches, workload), time.perf_counter() - start)
-
-    return one_pass
+    return lambda: count_steps(dataset)
 
 
 def rows(name, workload, headline=""):
     def row(suffix, title, heap, **options):
         ours = Contender("tfrio", tfrio_steps, workload, heap=heap)
         peer = Contender("tf.data", tfdata_steps, workload, env="tensorflow", heap=heap)
-        return Row(name + suffix, f"{name} episodes{title}", ours, [peer], count=STEPS, **options)
+        title, steps = f"{name} episodes{title}", STEPS[workload.name]
+        return Row(name + suffix, title, ours, [peer], count=steps, **options)
 
     cold = Contender("cold page cache", tfrio_cold, workload)
     timing = {"unit": "steps/s", "warm_up": False, "max_passes": 3}

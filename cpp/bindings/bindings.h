@@ -56,7 +56,7 @@ py::object hold(Span bytes, py::handle owner);
 py::dtype numpy_dtype(DType dtype);
 // `none` unless the type is one of ours, in native byte order.
 DType dtype_of(const py::dtype& dtype);
-py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer);
+py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer, size_t skipped = 0);
 template <class T>
 py::array own_vector(Buffer buffer) {
   const auto size = static_cast<int64_t>(buffer.size<T>());

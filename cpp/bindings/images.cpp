@@ -96,7 +96,7 @@ class Images {
     for (size_t i = 0; i < items_.size(); ++i)
       wanted.push_back(layout_of(i, items_[i].fault ? size.value_or(kPixel) : size, channels));
     if (!stacked && !size) check_total(wanted, most_bytes);
-    return pixels_ = stacked ? make_stack(wanted.at(0)) : make_list(wanted);
+    return pixels_ = stacked ? make_array(0, items_.size(), wanted.at(0)) : make_list(wanted);
   }
 
   // Fills what the core can, and returns the numbers of the other sound images.
@@ -155,28 +155,24 @@ class Images {
     }
   }
 
-  void aim(size_t number, uint8_t* data, const Layout& layout) {
-    items_[number].target = {data, layout.height, layout.width, layout.channels};
-    items_[number].sample_bytes = layout.sample_bytes;
-  }
-
-  py::object make_stack(const Layout& each) {
+  // One array for `count` images from `first` on, or with no `count` for that one alone.
+  py::object make_array(size_t first, std::optional<size_t> count, const Layout& each) {
+    constexpr size_t kSkipped = image::JpegDecoder::kQuickestOffset;
     Buffer buffer;
-    buffer.resize(byte_count(items_.size(), each.bytes()));
-    for (size_t i = 0; i < items_.size(); ++i) aim(i, buffer.data() + i * each.bytes(), each);
+    buffer.resize(kSkipped + byte_count(count.value_or(1), each.bytes()));
+    for (size_t i = 0; i < count.value_or(1); ++i) {
+      uint8_t* const data = buffer.data() + kSkipped + i * each.bytes();
+      items_[first + i].target = {data, each.height, each.width, each.channels};
+      items_[first + i].sample_bytes = each.sample_bytes;
+    }
     Shape shape = each.shape();
-    shape.insert(shape.begin(), items_.size());
-    return own_array(each.dtype(), shape, std::move(buffer));
+    if (count) shape.insert(shape.begin(), *count);
+    return own_array(each.dtype(), shape, std::move(buffer), kSkipped);
   }
 
   py::object make_list(const std::vector<Layout>& wanted) {
     py::list images;
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      Buffer buffer;
-      buffer.resize(wanted[i].bytes());
-      aim(i, buffer.data(), wanted[i]);
-      images.append(own_array(wanted[i].dtype(), wanted[i].shape(), std::move(buffer)));
-    }
+    for (size_t i = 0; i < wanted.size(); ++i) images.append(make_array(i, {}, wanted[i]));
     return std::move(images);
   }
 

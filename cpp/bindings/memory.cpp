@@ -99,13 +99,13 @@ DType dtype_of(const py::dtype& dtype) {
   return DType::none;
 }
 
-py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer) {
+py::array own_array(const py::dtype& dtype, const Shape& shape, Buffer buffer, size_t skipped) {
   if (!buffer.data()) return py::array(dtype, shape);
   // pybind11's constructor would first copy the shape and make strides, on the heap.
   const auto& numpy = py::detail::npy_api::get();
   auto array = py::reinterpret_steal<py::array>(numpy.PyArray_NewFromDescr_(
       numpy.PyArray_Type_, dtype.inc_ref().ptr(), static_cast<int>(shape.size()),
-      reinterpret_cast<const Py_intptr_t*>(shape.data()), nullptr, buffer.data(),
+      reinterpret_cast<const Py_intptr_t*>(shape.data()), nullptr, buffer.data() + skipped,
       py::detail::npy_api::NPY_ARRAY_WRITEABLE_, nullptr));
   if (!array || numpy.PyArray_SetBaseObject_(array.ptr(), hold(std::move(buffer)).release().ptr()))
     throw py::error_already_set();

@@ -114,6 +114,12 @@ J_COLOR_SPACE output_space(int components, size_t channels) {
   return components == 1 && channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
 }
 
+// Whether at least every other row starts on a multiple of 32 bytes.
+bool has_aligned_rows(Target target) {
+  const size_t stride = target.row_bytes();
+  return stride % 32 ? stride % 16 == 0 : reinterpret_cast<uintptr_t>(target.data) % 32 == 0;
+}
+
 // A progressive file may leave out detail, which the library then estimates from nearby blocks.
 bool is_smoothed(const jpeg_decompress_struct& info) {
   for (int c = 0; info.coef_bits && c < info.num_components; ++c) {
@@ -161,8 +167,8 @@ void JpegDecoder::decode(Span encoded, const Header& header, const View& view, T
   const size_t components = info.output_components;
   const size_t before_crop = (crop.left - aim_at(jpeg, crop)) * components;
   const bool is_copy = !view.flip && crop.height == target.height && crop.width == target.width;
-  // The library writes aligned rows past the cache, and waiting for that takes longer than a copy.
-  const bool is_aligned = target.row_bytes() % 16 == 0;
+  // A copy takes less time than the library does over aligned rows.
+  const bool is_aligned = has_aligned_rows(target);
   if (is_copy && !is_aligned && info.output_width == crop.width && components == target.channels)
     return jpeg.read_rows(target.data, target.row_bytes(), crop.height);
 

@@ -12,6 +12,10 @@ extern const char* const kJpegLibrary;
 // One serves a thread, and holds its memory from one picture to the next.
 class JpegDecoder {
  public:
+  // The library writes a row that starts on a multiple of 32 bytes past the cache, and then waits
+  // for it. Pictures of the usual widths avoid that if they start so far into a cache line.
+  static constexpr size_t kQuickestOffset = 16;
+
   static bool decodes(const Header& header) { return kJpegLibrary && header.is_usual_jpeg; }
 
   // The target is gray or RGB, and the crop lies in the image. Rows below the crop are not

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._datasets.part import as_indices, in_range
 from .._datasets.placement import Runs
 from .._datasets.wrapping import Table
 from .._keys import digest
-from .._threads import Guarded
+from .._threads import Guarded, mapped
 from .base import Samples, agreed_lengths, check_choice, check_keys, numbered
 
 _ADDED = "episode", "step", "length", "masks"
@@ -131,12 +132,20 @@ class Steps(Samples):
         return _shaped(values, inside.shape), inside
 
     def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Any]:
-        """Batches of pixels are large, so fewer are made ahead, and the threads share each one."""
+        """Batches of pixels are large, so fewer are made ahead.
+
+        Where that would leave a thread without one, each takes a key at a time.
+        """
         rest = iter(batches)
         first = list(itertools.islice(rest, 1))
-        size = sum(map(len, first)) * self._row_bytes()
+        batches, size = itertools.chain(first, rest), sum(map(len, first)) * self._row_bytes()
         depth = min(prefetch, max(prefetch * _BYTES_A_PREFETCH // max(size, 1), 1))
-        return super()._read_ahead(itertools.chain(first, rest), threads, depth)
+        if depth >= min(prefetch, threads):
+            return super()._read_ahead(batches, threads, depth)
+        by_key = [self._changed(_keys={key: offsets}) for key, offsets in self._keys.items()]
+        tasks = ((alone, rows) for rows in batches for alone in by_key)
+        parts = mapped(lambda task: Steps.read(*task), tasks, threads, depth * len(by_key))
+        return Guarded(_merged(parts, list(self._keys)))
 
     def _row_bytes(self) -> int:
         """As far as specs tell. The user's code is not asked for a batch of no rows."""
@@ -176,6 +185,20 @@ class Steps(Samples):
 
     def _handy_batch_size(self) -> int:
         return _STEPS_AT_ONCE
+
+
+def _merged(parts: Guarded[Any], keys: list[str]) -> Generator[Any, None, None]:
+    """Whole batches, from one of each key in turn."""
+
+    def whole() -> dict[str, Any] | None:
+        if len(each := list(itertools.islice(parts, len(keys)))) < len(keys):
+            return None
+        columns = {key: part[key] for key, part in zip(keys, each, strict=True)}
+        masks = {key: mask for part in each for key, mask in part["masks"].items()}
+        return columns | each[0] | {"masks": masks}
+
+    with closing(parts):
+        yield from iter(whole, None)
 
 
 def _zeroed(values: Any, outside: NDArray[np.bool_]) -> Any:
