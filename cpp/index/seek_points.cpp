@@ -162,7 +162,9 @@ void SeekPointsBuilder::add_point() {
   const size_t entry = windows_.size();
   windows_.resize(entry + 2 + packed / 8);
   auto* const out = reinterpret_cast<uint8_t*>(&windows_[entry + 1]);
-  if (compress2(out, &packed, window, size, Z_BEST_SPEED) != Z_OK) throw std::bad_alloc();
+  // What the file's own writer could hardly shrink is not worth a try.
+  const int level = stored_ > content_ - content_ / 8 ? Z_NO_COMPRESSION : Z_BEST_SPEED;
+  if (compress2(out, &packed, window, size, level) != Z_OK) throw std::bad_alloc();
   windows_[entry] = packed;
   windows_.resize(entry + 1 + (packed + 7) / 8);
 }

@@ -37,6 +37,17 @@ def splits_of(lengths: ArrayLike) -> Int64s:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
+def runs(starts: Int64s, lengths: Int64s) -> Int64s:
+    """The ranges `start, ..., start + length - 1`, end to end."""
+    splits = splits_of(lengths)
+    shifts = starts - splits[:-1]
+    if len(shifts) and (shifts == shifts[0]).all():
+        return np.arange(shifts[0], shifts[0] + splits[-1], dtype=np.int64)
+    numbers = np.repeat(shifts, lengths)
+    numbers += np.arange(splits[-1])
+    return numbers
+
+
 def objects(items: Sequence[Any]) -> NDArray[Any]:
     """An array of one axis that holds each item as it is, even an array."""
     return np.fromiter(items, object, len(items))
@@ -162,8 +173,7 @@ class Ragged:
     def _take(self, rows: Int64s) -> Ragged:
         starts = self.row_splits[rows]
         lengths = self.row_splits[rows + 1] - starts
-        splits = splits_of(lengths)
-        picked = np.arange(splits[-1]) + np.repeat(starts - splits[:-1], lengths)
+        splits, picked = splits_of(lengths), runs(starts, lengths)
         nested, present = isinstance(self.values, Ragged), self._presence()
         values = self.values._take(picked) if nested else self.values[picked]
         return unchecked_ragged(values, splits, None if present is None else present[rows])

@@ -6,7 +6,7 @@ import re
 
 from ._wording import plain
 
-_PLACE = re.compile(
+_PLACE = (
     r"(?s:.*) \[(?=file |record |offset |key ')(?:file (?P<path>.+?)(?:, |(?=\])))?"
     r"(?:record (?P<record>\d+)(?:, )?)?(?:offset (?P<offset>\d+)(?:, )?)?"
     r"(?:key '(?P<key>.*)')?\]\s*\Z"
@@ -38,7 +38,7 @@ class TFRecordError(Exception):
         parts = [f"{name} {value}" for name, value in place.items() if value is not None]
         if parts:
             message = f"{message} [{', '.join(parts)}]"
-        elif found := _PLACE.match(str(message)):
+        elif found := re.match(_PLACE, str(message)):
             # PyTorch rebuilds a worker's exception from its text alone.
             path, key = found["path"], found["key"]
             record, offset = (int(n) if n else None for n in found.group("record", "offset"))

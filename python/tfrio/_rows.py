@@ -16,21 +16,11 @@ from ._arrays import (
     Ragged,
     Sparse,
     check_filler,
+    runs,
     splits_of,
     unchecked_ragged,
     unchecked_sparse,
 )
-
-
-def runs(starts: Int64s, lengths: Int64s) -> Int64s:
-    """The ranges `start, ..., start + length - 1`, end to end."""
-    splits = splits_of(lengths)
-    shifts = starts - splits[:-1]
-    if len(shifts) and (shifts == shifts[0]).all():
-        return np.arange(shifts[0], shifts[0] + splits[-1], dtype=np.int64)
-    numbers = np.repeat(shifts, lengths)
-    numbers += np.arange(splits[-1])
-    return numbers
 
 
 def by_label(labels: Int64s) -> Iterator[tuple[int, Int64s]]:

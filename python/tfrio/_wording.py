@@ -25,3 +25,9 @@ def plain(text: str) -> str:
 def advice(in_python: str, in_command: str = "") -> str:
     """The wording that the reader can follow: the command has flags, and no keywords or classes."""
     return in_command if is_command else in_python
+
+
+def check_choice(name: str, value: object, *choices: str) -> None:
+    if value not in choices:
+        *others, last = map(repr, choices)
+        raise ValueError(f"{name} must be {', '.join(others)} or {last}, got {value!r}")

@@ -46,10 +46,11 @@ def test_importing_loads_nothing_but_numpy_and_the_standard_library():
     assert loaded - sys.stdlib_module_names - {"numpy"} == {"tfrio"}
 
 
-def test_a_reader_does_not_load_the_writers_or_the_loader():
+def test_a_reader_does_not_load_the_writers_the_loader_or_the_rarer_specs():
     program = "import sys, tfrio; tfrio.ExampleReader; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "tfrio._reading" in loaded and not {"tfrio._writing", "tfrio._loader"} & set(loaded)
+    assert not {"tfrio.images", "tfrio._features.specs.nested"} & set(loaded)
 
 
 def test_an_integration_loads_when_it_is_first_named():

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core, _rows
-from .._arrays import Int64s, Ragged
+from .._arrays import Int64s, Ragged, objects
 from .._keys import derive_key
 from .._nulls import hides_missing
 
@@ -88,7 +88,7 @@ def dealt_by_value(batches: Numbered, key: str, edges: list[float], seed: int) -
 def _one_each(column: Any, rows: Int64s, key: str) -> Any:
     """A row's value in the form that is hashed, which no spec's dtype or shape changes."""
     if isinstance(column, list):
-        column = np.fromiter(column, object, len(column))
+        column = objects(column)
     column = column.reshape(len(rows), -1) if hasattr(column, "shape") else column
     lists = _rows.as_ragged(column, key)
     if isinstance(lists.values, Ragged) or lists.values.ndim > 1:

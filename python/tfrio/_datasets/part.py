@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arrays import Int64s, Ragged, as_integers, splits_of, unchecked_ragged
+from .._arrays import Int64s, Ragged, as_integers, runs, splits_of, unchecked_ragged
 from .._core import crc32c
-from .._rows import runs
 
 _LEAST_SHARED_ROWS = 1 << 18
 _MOST_SHARED = 64  # Each takes two file descriptors, and a fork server passes on few.

@@ -11,7 +11,6 @@ from .._faults import public_error
 from .._wording import plain
 from . import specs
 from .describe import (
-    Stored,
     absent_key,
     describe,
     fitting_spec,
@@ -20,6 +19,7 @@ from .describe import (
     values_of,
 )
 from .plan import entries
+from .specs.base import Stored
 
 
 def explained(fault: _core.Fault, path: str | None, features: Any) -> Exception:

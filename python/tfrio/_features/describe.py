@@ -11,20 +11,9 @@ import numpy as np
 from .. import _core
 from .._errors import ParseError
 from .._wording import advice
-from . import images, specs
+from . import specs
 from .plan import Plan
 from .specs.base import Stored
-
-__all__ = [
-    "Stored",
-    "absent_key",
-    "describe",
-    "fitting_spec",
-    "has_unknown_fields",
-    "other_messages",
-    "recognise",
-    "values_of",
-]
 
 _MOST_KEYS_LISTED = 20
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG\r\n")
@@ -73,7 +62,9 @@ def recognise(value: bytes) -> specs.Encoded | None:
     """The spec of a bytes value that is a serialized tensor, or an image that Pillow can open."""
     with contextlib.suppress(_core.Fault, ModuleNotFoundError):
         if value.startswith(_IMAGE_STARTS):
-            shape = images.declared_shape(value)
+            from .images import declared_shape
+
+            shape = declared_shape(value)
             return None if shape is None else specs.ImageFeature(shape)
         # Many messages would parse as a TensorProto, so ask for a dtype, a shape and then data.
         if value[:1] == b"\x08" and value[2:3] == b"\x12":

@@ -9,9 +9,7 @@ from .. import _core
 from .._arrays import unchecked_ragged, unchecked_sparse
 from .._errors import ParseError
 from .forms import USUAL_BUDGET, BadRow, Budget
-from .specs import AsStored, Feature, sample_warning
-
-__all__ = ["AsStored", "Keyed", "Plan", "entries"]
+from .specs import Feature, sample_warning
 
 _BESIDE = object()
 

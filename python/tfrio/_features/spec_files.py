@@ -23,7 +23,19 @@ from . import specs
 _FORMAT = "tfrio-features"
 _VERSION = 1
 _BYTES_TYPES = {"bytes": bytes, "str": str, "memoryview": memoryview}
-_SPECS = {kind.__name__: kind for kind in specs.PUBLIC}
+_KINDS = (
+    specs.FeatureList,
+    specs.FixedLenFeature,
+    specs.FixedLenSequenceFeature,
+    specs.ImageFeature,
+    specs.RaggedFeature,
+    specs.RawFeature,
+    specs.RepeatedFeature,
+    specs.SparseFeature,
+    specs.TensorFeature,
+    specs.VarLenFeature,
+)
+_SPECS = {kind.__name__: kind for kind in _KINDS}
 _PARTITIONS = {
     name: kind for name, kind in sorted(vars(specs.RaggedFeature).items()) if isinstance(kind, type)
 }

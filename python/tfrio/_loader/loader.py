@@ -15,6 +15,7 @@ from .._datasets.dataset import Dataset
 from .._faults import warn
 from .._keys import derive_key
 from .._threads import Guarded, mapped, refuse_forked, thread_count
+from .._wording import check_choice
 from . import state as states
 from .order import Shuffle
 from .sources import as_source
@@ -108,8 +109,7 @@ class Loader:
         prefetch: int | None = None,
         on_break: Literal["restart", "continue"] = "restart",
     ) -> None:
-        if on_break not in ("restart", "continue"):
-            raise ValueError(f"on_break must be 'restart' or 'continue', got {on_break!r}")
+        check_choice("on_break", on_break, "restart", "continue")
         self._continues = on_break == "continue"
         batch_size = integer("batch_size", batch_size, 1)
         rank, world_size = resolve_rank(rank, world_size)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Int64s, splits_of
+from .._arrays import Int64s, runs, splits_of
 from .._core import Permutation
 from .._datasets.placement import Runs
 from .._keys import derive_key
-from .._rows import by_label, runs
+from .._rows import by_label
 
 
 @dataclass(frozen=True)

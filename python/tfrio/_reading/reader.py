@@ -338,10 +338,7 @@ class Reader(Dataset, Generic[Item, Batch]):
         from .._summary.page import page_of
         from .looking import sample_of
 
-        try:
-            sample = sample_of(self._shards, self._part, shown)
-        except _core.Fault as fault:
-            raise self._error(fault) from None
+        sample = self._explaining(sample_of, self._shards, self._part, shown)
         return page_of(sample, short=short, is_limited=isinstance(shown, int))
 
     def _spec_text(self) -> str:

@@ -18,12 +18,14 @@ from .._storage.files import Files, Settings
 from .._storage.paths import write_file
 from .._storage.sources import Options, Source
 from .._threads import raise_if_stopped
+from .._wording import check_choice
 from .jobs import sound
 
 T = TypeVar("T")
 
 FRAME_OVERHEAD = 16
 _SCAN_RECORDS = 8192
+_SMALL_INDEX_BYTES = 32 << 10  # One read gets all of it.
 NO_IDENTITY = (0, 0)  # That of a text index, and of an empty file.
 
 
@@ -68,7 +70,7 @@ class Index:
         storage_options: Options = None,
     ) -> None:
         """Write the index atomically: `"binary"`, or the `"text"` of DALI and `tfrecord`."""
-        check_format(format)
+        check_choice("format", format, "binary", "text")
         data = self._table.image() if format == "binary" else self._table.text()
         write_file(path, data, storage_options)
 
@@ -90,11 +92,6 @@ class Index:
 
 def _from_image(image: bytes) -> Index:
     return Index._of(_core.Offsets.from_image(image))
-
-
-def check_format(format: str) -> None:
-    if format not in ("binary", "text"):
-        raise ValueError(f"format must be 'binary' or 'text', got {format!r}")
 
 
 def only_source(files: Files) -> Source:
@@ -225,9 +222,11 @@ def _unindexable(fault: _core.Fault, source: Source, with_tables: bool = False) 
 
 def load_offsets(files: Files, index: Source) -> _core.Offsets:
     """Open a saved index of either form."""
-    if index.local_path is not None and index.read_range(0, 5) == b"TFRIO":
-        path = index.local_path
-        return blaming(index, _core.Offsets.open, os.fsencode(path), files.should_map(path))
-    data = b"".join(index.chunks())
+    path = index.local_path
+    data = b"" if path is None else index.read_range(0, _SMALL_INDEX_BYTES)
+    if path is None or len(data) == _SMALL_INDEX_BYTES:
+        if path is not None and data.startswith(b"TFRIO"):
+            return blaming(index, _core.Offsets.open, os.fsencode(path), files.should_map(path))
+        data = b"".join(index.chunks())
     parse = _core.Offsets.from_image if data.startswith(b"TFRIO") else _core.Offsets.from_text
     return blaming(index, parse, data)

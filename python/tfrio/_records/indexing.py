@@ -12,11 +12,12 @@ from .._errors import FileChangedError, StaleIndexError, TFRecordError
 from .._faults import warn
 from .._features.advice import explained
 from .._storage.files import Files, Settings
-from .._storage.paths import is_url, write_file
+from .._storage.paths import write_file
 from .._storage.sources import Options, Source, local_name
-from .._storage.urls import inside, public
+from .._storage.urls import inside, is_url, public
 from .._threads import ReadAhead
-from .index import Scan, blaming, check_format, identity_of, scan_offsets
+from .._wording import check_choice
+from .index import Scan, blaming, identity_of, scan_offsets
 from .places import Places, is_newer
 from .sampling import first_keys, sampled_spec, unseen_keys
 from .saved import FOLDER, SUFFIXES, checked_offsets, locate
@@ -94,7 +95,7 @@ class Indexer:
         format: str = "binary",
         **settings: Any,
     ) -> None:
-        check_format(format)
+        check_choice("format", format, *SUFFIXES)
         self.files, self.force, self.format = Files.at(paths, Settings(**settings)), force, format
         if directory is not None:
             directory = str(directory) if is_url(directory) else local_name(directory)

@@ -13,7 +13,7 @@ from .._faults import public_error
 from .._features.forms import BadRow, Budget
 from .._features.plan import Plan
 from .._features.specs import Feature
-from .._storage.paths import LOOKUPS_IN_FLIGHT
+from .._storage.names import LOOKUPS_IN_FLIGHT
 from .._threads import map_on_threads
 from .jobs import OnLoss
 from .shards import Shards

@@ -12,7 +12,7 @@ from .._storage.files import Files
 from .._storage.sources import Source
 from .._storage.urls import beside, is_http
 from .index import load_offsets
-from .saved import SAVED_NAME, SUFFIXES, base_name, locate, saved_stem, stems
+from .saved import SUFFIXES, among_saved, base_name, locate, saved_stem, stems
 
 
 class Places:
@@ -69,7 +69,7 @@ class Places:
         if folder not in self._listings:
             names = (index.server.entries(folder) or ()) if index.remote else os.listdir(folder)
             listing: dict[str, list[str]] = {}
-            for match in filter(None, map(SAVED_NAME.fullmatch, names)):
+            for match in among_saved(names):
                 if match["table"]:
                     listing.setdefault(match["data"], []).append(f".{match['table']}")
             self._listings[folder] = listing

@@ -13,9 +13,9 @@ from .. import _core
 from .._errors import StaleIndexError
 from .._faults import warn
 from .._storage.files import Files
-from .._storage.paths import expand, is_url
+from .._storage.paths import expand
 from .._storage.sources import LocalFile, Refused, Source, local_name
-from .._storage.urls import inside, is_http, public
+from .._storage.urls import inside, is_http, is_url, public
 from .index import (
     FRAME_OVERHEAD,
     NO_IDENTITY,
@@ -27,9 +27,7 @@ from .index import (
 
 FOLDER = ".tfrio"
 SUFFIXES = {"binary": ".index", "text": ".idx"}
-SAVED_NAME = re.compile(
-    r"(?P<data>.*)\.(?:index|idx|seeks|(?P<table>\w*-[0-9a-f]{8}\.(?:keys|lists)))", re.DOTALL
-)
+_SAVED_NAME = r"(?s)(?P<data>.*)\.(?:index|idx|seeks|(?P<table>\w*-[0-9a-f]{8}\.(?:keys|lists)))"
 _LONGEST_STEM = 180  # With a suffix, it must fit a file system's 255 bytes.
 _SPOT_CHECKS = 8
 
@@ -38,11 +36,15 @@ def base_name(source: Source) -> str:
     return source.name.rpartition("/")[2]
 
 
+def among_saved(names: Iterable[str]) -> Iterator[re.Match[str]]:
+    """The names of indexes and tables, each with its `data` file's and any `table`'s."""
+    return filter(None, map(re.compile(_SAVED_NAME).fullmatch, names))
+
+
 def saved_for(names: Iterable[str], saved: Iterable[str]) -> list[str]:
     """Those of the `saved` indexes and tables that belong to the data files of these names."""
     wanted = set(names)
-    matches = filter(None, map(SAVED_NAME.fullmatch, saved))
-    return [match[0] for match in matches if match["data"] in wanted]
+    return [match[0] for match in among_saved(saved) if match["data"] in wanted]
 
 
 def named_directory(files: Files) -> str | None:
@@ -147,17 +149,13 @@ def _text_fits(files: Files, source: Source, table: _core.Offsets) -> bool:
 def saved_offsets(files: Files, number: int, file: _core.LocalFile | None) -> _core.Offsets | None:
     """The saved index of a reader's file. `file` is that file, if it is open already."""
     source = files.sources[number]
-
-    def checked(index: Source) -> _core.Offsets:
-        identity = (file.size, file.fingerprint) if file else None
-        return checked_offsets(files, source, index, identity)
-
+    identity = (file.size, file.fingerprint) if file else None
     if files.settings.index_paths is not None:
-        return checked(_named_index(files, number))
+        return checked_offsets(files, source, _named_index(files, number), identity)
     for suffix in SUFFIXES.values():
         if index := locate(files, source, suffix, None):
             with passing_over():
-                return checked(index)
+                return checked_offsets(files, source, index, identity)
     return None
 
 

@@ -11,7 +11,7 @@ from .. import _core, _os
 from .._arrays import Int64s
 from .._errors import FileChangedError, StaleIndexError
 from .._storage.files import Files
-from .._storage.paths import LOOKUPS_IN_FLIGHT
+from .._storage.names import LOOKUPS_IN_FLIGHT
 from .._threads import map_on_threads
 from .copies import Copy, HeldCopies, indexed_copy, make_copy
 from .index import FRAME_OVERHEAD, Scan, blaming, content_size, identity_of, scan_offsets
@@ -323,9 +323,8 @@ class Shards:
         source = self.files.sources[number]
         if not source.repeatable:
             source.size()  # Raises the TypeError that says why not.
-        source.check_unchanged()
-        if source.local_path is not None and self.files.is_plain(source):
-            self._opened[number] = self.files.open_local(source, source.local_path)
+        if plain := self.files.open_plain(source):
+            self._opened[number] = plain
         file, inherited = self._opened.get(number), self._inherited.get(number)
         if inherited is None or (file and (file.size, file.fingerprint) != inherited.identity):
             return saved_offsets(self.files, number, file)

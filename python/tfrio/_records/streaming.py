@@ -130,16 +130,14 @@ class _FileFeed:
 
     def _open(self, number: int, source: Source) -> Any:
         files = self._files
-        source.check_unchanged()
-        if source.local_path is not None and files.is_plain(source):
-            file = files.open_local(source, source.local_path)
+        if file := files.open_plain(source):
             pieces = files.content(source)
         elif entry := files.cached(source):
             with entry:
                 file = files.open_local(source, entry.path, entry.fd)
             pieces = _pieces_of_copy(file, entry.path)
         else:
-            file, pieces = None, files.content(source)
+            pieces = files.content(source)
             if source.remote:
                 self._downloads.add(number)
         if file and file.mapped:

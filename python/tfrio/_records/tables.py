@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import StaleIndexError
-from .._features.plan import AsStored, Plan
+from .._features.plan import Plan
+from .._features.specs import AsStored
 from .._storage.files import Files
 from .._storage.sources import Source
 from .._threads import raise_if_stopped

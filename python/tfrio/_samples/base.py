@@ -60,11 +60,6 @@ def check_keys(keys: Iterable[Any], added: Iterable[str]) -> None:
             raise ValueError(f"a batch has a {key!r} of its own; rename that key with map()")
 
 
-def check_choice(name: str, value: Any, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}")
-
-
 class Samples(View):
     """Rows made from the `_keys` of a parent. Each lies in one of its files."""
 

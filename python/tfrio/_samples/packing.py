@@ -20,7 +20,8 @@ from .._features.dtypes import cast
 from .._keys import derive_key, digest
 from .._loader.steps import integer
 from .._threads import Guarded, mapped
-from .base import Samples, agreed_lengths, check_choice, check_keys, misfit, numbered
+from .._wording import check_choice
+from .base import Samples, agreed_lengths, check_keys, misfit, numbered
 
 _ADDED = "segment_ids", "positions"
 _TOKENS_AT_ONCE = 1 << 18

@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _core, _rows
-from .._arrays import Int64s, Ragged, as_integers, objects, splits_of, unchecked_ragged
+from .._arrays import Int64s, Ragged, as_integers, objects, runs, splits_of, unchecked_ragged
 from .._datasets.dataset import Dataset
 from .._datasets.part import as_indices, in_range
 from .._datasets.placement import Runs
 from .._datasets.wrapping import Table
 from .._keys import digest
 from .._threads import Guarded, mapped
-from .base import Samples, agreed_lengths, check_choice, check_keys, numbered
+from .._wording import check_choice
+from .base import Samples, agreed_lengths, check_keys, numbered
 
 _ADDED = "episode", "step", "length", "masks"
 _STEPS_AT_ONCE = 64
@@ -157,9 +158,7 @@ class Steps(Samples):
         line = slice(None) if parent.rows is None else parent.rows
         counts = self._counts[line]
         lengths = np.diff(splits_of(counts)[splits_of(parent.lengths)]).tolist()
-        return Runs(
-            lengths, None if parent.rows is None else _rows.runs(self._starts[line], counts)
-        )
+        return Runs(lengths, None if parent.rows is None else runs(self._starts[line], counts))
 
     def _windows(self) -> dict[str, Any]:
         return {key: np.asarray(self._keys[key]).tolist() for key in sorted(self._keys)}
@@ -195,7 +194,7 @@ def _merged(parts: Guarded[Any], keys: list[str]) -> Generator[Any, None, None]:
             return None
         columns = {key: part[key] for key, part in zip(keys, each, strict=True)}
         masks = {key: mask for part in each for key, mask in part["masks"].items()}
-        return columns | each[0] | {"masks": masks}
+        return {**columns, **each[0], "masks": masks}
 
     with closing(parts):
         yield from iter(whole, None)
@@ -205,7 +204,7 @@ def _zeroed(values: Any, outside: NDArray[np.bool_]) -> Any:
     """A value with no fixed size becomes empty."""
     if isinstance(values, Ragged):
         lengths = values.lengths * ~outside
-        kept = _rows.take(values.values, _rows.runs(values.row_splits[:-1], lengths))
+        kept = _rows.take(values.values, runs(values.row_splits[:-1], lengths))
         return unchecked_ragged(kept, splits_of(lengths))
     is_object = values.dtype == object and values.size
     values[outside] = objects([values.flat[0][:0]]) if is_object else np.zeros((), values.dtype)

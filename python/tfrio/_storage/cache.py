@@ -31,7 +31,7 @@ from .._errors import FileChangedError
 from .._threads import pause, raise_if_stopped
 from .sources import Source
 
-_FILE = re.compile(r"([0-9a-f]{40})\.(data|partial|name)")
+_FILE = r"([0-9a-f]{40})\.(data|partial|name)"
 _POLL_SECONDS = 0.02
 
 # A child that kept one of these would keep its lock, even after the parent was killed.
@@ -293,7 +293,7 @@ class Cache:
         for name in os.listdir(self._folder) if self._check_folder() else ():
             if name == "pins":
                 _sweep_pins(os.path.join(self._folder, name))
-            elif (ours := _FILE.fullmatch(name)) and ours[2] != "name":
+            elif (ours := re.fullmatch(_FILE, name)) and ours[2] != "name":
                 path = os.path.join(self._folder, name)
                 with contextlib.suppress(FileNotFoundError):
                     sizes[path] = os.stat(path).st_size
@@ -314,7 +314,7 @@ def _last_use(path: str) -> float:
 def mark_used(path: str) -> None:
     now = time.time_ns()  # The file system's own clock is too coarse to order quick uses.
     with contextlib.suppress(OSError):
-        if _FILE.fullmatch(os.path.basename(path)):  # A file object's entry has no such name.
+        if re.fullmatch(_FILE, os.path.basename(path)):  # A file object's entry has no such name.
             os.utime(_name_path(path), ns=(now, now))
 
 

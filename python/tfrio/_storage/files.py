@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import _core, _os
 from .._faults import public_error
 from .._threads import thread_count
+from .._wording import check_choice
 from .cache import Cache, Entry
 from .compression import inflate, normalise
 from .paths import expand
@@ -33,17 +34,12 @@ class Settings(NamedTuple):
     storage_options: Mapping[str, Any] | None = None
 
 
-def _check_choice(name: str, value: str, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
-
-
 class Files:
     """Holds nothing open, so it pickles as its sources."""
 
     def __init__(self, sources: list[Source], settings: Settings) -> None:
-        _check_choice("on_error", settings.on_error, "raise", "skip", "salvage")
-        _check_choice("io", settings.io, "auto", "mmap", "pread")
+        check_choice("on_error", settings.on_error, "raise", "skip", "salvage")
+        check_choice("io", settings.io, "auto", "mmap", "pread")
         if settings.max_record_bytes < 0:
             raise ValueError(f"max_record_bytes must not be negative: {settings.max_record_bytes}")
         self.sources = sources
@@ -103,14 +99,22 @@ class Files:
 
         return self._servers.setdefault(url, Server(url, self.settings.storage_options))
 
-    def should_map(self, path: str) -> bool:
+    def should_map(self, path: str, device: int | None = None) -> bool:
         return self.settings.io == "mmap" or (
-            self.settings.io == "auto" and not _os.is_on_network(path)
+            self.settings.io == "auto" and not _os.is_on_network(path, device)
         )
+
+    def open_plain(self, source: Source) -> _core.LocalFile | None:
+        """The file itself, if it `is_plain`. Any source must be as it was when last read."""
+        source.check_unchanged()
+        if source.local_path is None or not self.is_plain(source):
+            return None
+        return self.open_local(source, source.local_path)
 
     def open_local(self, source: Source, path: str, descriptor: int = -1) -> _core.LocalFile:
         """Open the local file at `path`, which holds the frames of `source`."""
+        device = source.inode[0] if source.inode and path == source.local_path else None
         try:
-            return _core.LocalFile(os.fsencode(path), self.should_map(path), descriptor)
+            return _core.LocalFile(os.fsencode(path), self.should_map(path, device), descriptor)
         except _core.Fault as fault:
             raise public_error(fault, source.name) from None

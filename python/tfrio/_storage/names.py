@@ -19,40 +19,50 @@ from .urls import is_url, public
 SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<suffix>(?:\..*)?)")
 LOOKUPS_IN_FLIGHT = 8
 
-SIDE_FOLDER = re.compile(
-    r"\.|_temporary|beam-temp-|(_delta_log|_spark_metadata|__MACOSX|__pycache__|@eaDir|lost\+found)\Z"
+# The patterns stay text, since only a process that reads a folder needs them compiled.
+SIDE_FOLDER = (
+    r"\.|_temporary|beam-temp-"
+    r"|(_delta_log|_spark_metadata|__MACOSX|__pycache__|@eaDir|lost\+found)\Z"
 )
-_SIDE_FILE = re.compile(
-    r"\..*|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)|.*_\$folder\$"
-    r"|(README|LICEN[CS]E|(MD5|SHA\d+)SUMS)(\.\w+)?|.*[.-]index\.(npy|npz|parquet)"
-    r"|.*\.(idx|index|tfindex|json|jsonl|txt|md|csv|tsv|yaml|yml|pbtxt|crc|md5|sha1|sha256)"
-    r"|.*\.(sha512|aria2|torrent|dvc)|Thumbs\.db|[Dd]esktop\.ini|Icon\r|.*:Zone\.Identifier",
-    re.DOTALL,
+_SIDE_NAME = (
+    r"(?s)\..*|_(SUCCESS|temporary|metadata|common_metadata|started_.*|committed_.*)"
+    r"|(README|LICEN[CS]E|(MD5|SHA\d+)SUMS)(\.\w+)?|Thumbs\.db|[Dd]esktop\.ini|Icon\r"
 )
-# Records could have these names too, so the file's first bytes decide.
-_LIKELY_SIDE_FILE = re.compile(
-    r"(\.(log|out|err|lock|done|success|html?|xml|toml|ini|cfg|rst|pdf|png|jpe?g|svg|py|sh|ipynb"
-    r"|asc|sig|metadata|manifest|sums?|checksums?|txt|md|json|csv)"
-    r"|(^|/)(wget-log(\.\d+)?|_?(done|success|manifest|checksums?)|readme|licen[cs]e|notice|makefile))\Z",
-    re.IGNORECASE,
+_SIDE_ENDS = tuple(
+    """.idx .index .tfindex .json .jsonl .txt .md .csv .tsv .yaml .yml .pbtxt .crc .md5 .sha1
+    .sha256 .sha512 .aria2 .torrent .dvc _$folder$ :Zone.Identifier
+    .index.npy .index.npz .index.parquet -index.npy -index.npz -index.parquet""".split()  # noqa: SIM905
 )
-_UNFINISHED = re.compile(r"(\.(part|partial|crdownload|incomplete|tmp)|_?\.gstmp|\._COPYING_)\Z")
-_COPY_MARK = re.compile(r" ?\(\d+\)|[ _-]+\(?[Cc]opy\)?( \d+)?|Copy of |~\Z")
-_LAST_SUFFIX = re.compile(r"\.([A-Za-z]+|(?P<number>\d+)|~\d+~?)\Z")
+# Records could have these names too, in any case, so the file's first bytes decide.
+_LIKELY_SIDE_NAME = (
+    r"wget-log(\.\d+)?|_?(done|success|manifest|checksums?)|readme|licen[cs]e|notice|makefile"
+)
+_LIKELY_SIDE_ENDS = tuple(
+    """.log .out .err .lock .done .success .htm .html .xml .toml .ini .cfg .rst .pdf .png .jpg .jpeg
+    .svg .py .sh .ipynb .asc .sig .metadata .manifest .sum .sums .checksum .checksums .txt .md
+    .json .csv""".split()  # noqa: SIM905
+)
+_UNFINISHED = ".part", ".partial", ".crdownload", ".incomplete", ".tmp", ".gstmp", "._COPYING_"
+_COPY_MARK = r" ?\(\d+\)|[ _-]+\(?[Cc]opy\)?( \d+)?|Copy of |~\Z"
+_LAST_SUFFIX = r"\.([A-Za-z]+|(?P<number>\d+)|~\d+~?)\Z"
 _COMPARED_BYTES = 1 << 15
 
 
 def is_data(path: str, paths: Container[str]) -> bool:
     """Whether a match may hold records. A download's leftover beside the whole file does not."""
-    if path.endswith("/") or _SIDE_FILE.fullmatch(path.rpartition("/")[2]):
+    name = path.rpartition("/")[2]
+    if not name or name.endswith(_SIDE_ENDS) or re.fullmatch(_SIDE_NAME, name):
         return False
-    leftover = _UNFINISHED.search(path, max(len(path) - 12, 0))
-    return not leftover or path[: leftover.start()] not in paths
+    if not name.endswith(_UNFINISHED):
+        return True
+    return re.sub(r"_?\.gstmp\Z|\.\w+\Z", "", path, count=1) not in paths
 
 
 def holds_data(source: Source) -> bool:
     """False for a file that is named as other tools' side files are, and has no records."""
-    if not source.repeatable or not _LIKELY_SIDE_FILE.search(source.name, len(source.name) - 16):
+    name = source.name.rpartition("/")[2].lower()
+    is_suspect = name.endswith(_LIKELY_SIDE_ENDS) or re.fullmatch(_LIKELY_SIDE_NAME, name)
+    if not is_suspect or not source.repeatable:
         return True
     return source.compression() != "none" or _core.is_record_header(
         source.read_range(0, HEAD_BYTES)
@@ -83,12 +93,14 @@ def check_shard_sets(paths: Iterable[str]) -> None:
 def warn_of_twins(sources: list[Source]) -> None:
     """Links and related names only raise the suspicion. Files must also start alike."""
     names = {source.name for source in sources}
-    related: dict[object, list[Source]] = defaultdict(list)
-    for source in filter(lambda source: source.repeatable, sources):
-        related[_original(source.name, names)].append(source)
-        related[source.inode or source].append(source)
+    related: dict[object, list[Source]] = {}
+    eldest: dict[object, Source] = {}
+    for source in (source for source in sources if source.repeatable):
+        for kin in _original(source.name, names), source.inode or source:
+            if eldest.setdefault(kin, source) is not source:
+                related.setdefault(kin, [eldest[kin]]).append(source)
     twins: dict[str, str] = {}
-    for group in (group for group in related.values() if len(group) > 1):
+    for group in related.values():
         starts = map_on_threads(_start, group, LOOKUPS_IN_FLIGHT if group[0].remote else 1)
         first: dict[int | None, str] = {}
         for source, start in zip(group, starts, strict=True):
@@ -106,12 +118,12 @@ def warn_of_twins(sources: list[Source]) -> None:
 def _original(path: str, paths: Container[str]) -> str:
     """`path` without what copying, compressing and downloading again add to a name."""
     folder, slash, name = path.rpartition("/")
-    path = folder + slash + _COPY_MARK.sub("", name)
-    while suffix := _LAST_SUFFIX.search(path, len(folder)):
-        if suffix["number"] and path[: suffix.start()] not in paths:
+    name = re.sub(_COPY_MARK, "", name)
+    while "." in name and (suffix := re.search(_LAST_SUFFIX, name)):
+        if suffix["number"] and folder + slash + name[: suffix.start()] not in paths:
             break  # It numbers a shard.
-        path = path[: suffix.start()]
-    return path
+        name = name[: suffix.start()]
+    return folder + slash + name
 
 
 def _start(source: Source) -> int | None:

@@ -33,8 +33,6 @@ from .sources import (
 )
 from .urls import is_url, public, split_url
 
-__all__ = ["LOOKUPS_IN_FLIGHT", "SHARD", "expand", "is_url", "write_file"]
-
 _SHARD_SET = re.compile(r"(?P<stem>.+)@(?P<count>[1-9]\d{0,6})(?P<suffix>(?:\.[^@]*)?)")
 _ENDS = (*SUFFIXES, *map(str.upper, SUFFIXES))
 _WILDCARD = re.compile(r"[*?\[]")
@@ -249,7 +247,7 @@ def _passed_over(matches: list[str], pattern: str) -> str:
     names = [_split(match.rstrip("/"))[1] + "/" * match.endswith("/") for match in matches]
     hint = f"passed over: {', '.join(names[:3])}"
     if "**" not in pattern and any(
-        n.endswith("/") and not SIDE_FOLDER.match(n[:-1]) for n in names
+        n.endswith("/") and not re.match(SIDE_FOLDER, n[:-1]) for n in names
     ):
         deeper = pattern + "*" if pattern.endswith("/*") or pattern == "*" else pattern + "/**"
         hint += (
@@ -296,7 +294,7 @@ def _glob(tree: Tree, folder: str, patterns: list[str]) -> Iterator[str]:
         if not deeper:
             yield folder + name + "/" * entries[name]
             continue
-        is_hidden = not is_literal and SIDE_FOLDER.match(name)
+        is_hidden = not is_literal and re.match(SIDE_FOLDER, name)
         # As in a shell, "**" does not follow links, which could list a file many times.
         is_link = patterns[0] == "**" and os.path.islink(folder + name)
         if entries[name] and not is_hidden and not is_link:

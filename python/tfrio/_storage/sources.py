@@ -31,7 +31,7 @@ class Source:
 
     name: str  # For messages, so free of credentials.
     local_path: str | None = None  # Absolute; only for a regular local file.
-    inode: tuple[int, int] | None = None  # With its device, when the file was found.
+    inode: tuple[int, int] | None = None  # With its device, when the file was last checked.
     repeatable = True
     remote = False
     _detected: tuple[str, Compression] | None = None
@@ -110,19 +110,23 @@ class LocalFile(Source):
         return self.status().st_size
 
     def version(self) -> str:
-        status = self.status()
-        return f"{_os.inode(status)}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        return _version_of(self.status())
 
     def identity(self) -> str:
         return os.path.realpath(self.local_path)
 
     def read_range(self, offset: int, size: int) -> bytes:
+        return self.read_ranges([(offset, size)])[0]
+
+    def read_ranges(self, extents: Iterable[tuple[int, int]]) -> list[bytes]:
         # With no file object, which would cost more than a short read does.
-        fd = self._open()
+        fd, ranges = self._open(), []
         try:
-            if size > PIECE_BYTES:  # It may come from a damaged index.
-                size = min(size, os.fstat(fd).st_size - offset)
-            return _os.read_at(fd, offset, size)
+            for offset, size in extents:
+                if size > PIECE_BYTES:  # It may come from a damaged index.
+                    size = min(size, os.fstat(fd).st_size - offset)
+                ranges.append(_os.read_at(fd, offset, size))
+            return ranges
         finally:
             os.close(fd)
 
@@ -132,14 +136,13 @@ class LocalFile(Source):
             fd = file.fileno()
             seen = os.fstat(fd)
             size, offset = seen.st_size, 0
-            tail_offset = max(size - _TAIL_BYTES, 0)
-            tail = _os.read_at(fd, tail_offset, size - tail_offset)
+            tail = _os.read_at(fd, *_tail(size))
             while offset < size:
                 chunk = _os.read_at(fd, offset, min(PIECE_BYTES, size - offset))
                 now = os.fstat(fd)
                 changed = (now.st_size, now.st_mtime_ns) != (seen.st_size, seen.st_mtime_ns)
                 if changed and now.st_size > size:
-                    changed = _os.read_at(fd, tail_offset, len(tail)) != tail
+                    changed = _os.read_at(fd, *_tail(size)) != tail
                 if changed or not chunk:
                     raise FileChangedError("the file changed while it was read", path=self.name)
                 seen = now
@@ -148,19 +151,21 @@ class LocalFile(Source):
 
     def check_unchanged(self) -> None:
         status = self.status()
+        self.inode = status.st_dev, status.st_ino
         if self._seen:
-            size, modified, tail = self._seen
+            size, modified, checksum = self._seen
             untouched = (status.st_size, status.st_mtime_ns) == (size, modified)
-            if not (untouched or status.st_size > size) or self._tail(size) != tail:
+            may_be_kept = untouched or status.st_size > size
+            if not may_be_kept or _core.crc32c(self.read_range(*_tail(size)), 0) != checksum:
                 how = "cut short" if status.st_size < size else "changed or replaced"
                 message = f"the file was {how} after it was first read; make a new reader"
                 raise FileChangedError(message, path=self.name)
             if untouched:
                 return
-        self._seen = status.st_size, status.st_mtime_ns, self._tail(status.st_size)
-
-    def _tail(self, end: int) -> int:
-        return _core.crc32c(self.read_range(max(end - _TAIL_BYTES, 0), min(end, _TAIL_BYTES)), 0)
+        # The compression is asked for next, and opening a file costs more than reading it.
+        head, tail = self.read_ranges([(0, HEAD_BYTES), _tail(status.st_size)])
+        self._seen = status.st_size, status.st_mtime_ns, _core.crc32c(tail, 0)
+        self._detected = _version_of(status), detect(head)
 
     def sibling(self, relative: str) -> Source | None:
         sibling = object.__new__(LocalFile)  # Its path is absolute already.
@@ -185,6 +190,14 @@ class LocalFile(Source):
 
     def _removed(self) -> FileChangedError:
         return FileChangedError("the file was removed after the reader was made", path=self.name)
+
+
+def _version_of(status: os.stat_result) -> str:
+    return f"{_os.inode(status)}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _tail(size: int) -> tuple[int, int]:
+    return max(size - _TAIL_BYTES, 0), min(size, _TAIL_BYTES)
 
 
 def name_of(file: Any) -> str:

@@ -6,20 +6,19 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_URL = re.compile(r"(?:[a-z][a-z0-9]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_HTTP = re.compile(r"https?://", re.IGNORECASE)
-_CHAIN = re.compile(r"::(?=[a-z][a-z0-9+.-]+://)", re.IGNORECASE)
+# These stay text, so that a process with only local files never compiles them.
+_URL = r"(?i)(?:[a-z][a-z0-9]*::)*[a-z][a-z0-9+.-]+://"
+_CHAIN = r"(?i)::(?=[a-z][a-z0-9+.-]+://)"
 # A password may hold a slash, but "host:80/name@4" has none. "abfs://container@account" has no
 # credential at all.
-_USER = re.compile(r"(?<=://)(?!\[)([^/:\s]*:(?!:|\d+/)[^@\s]*(?:@[^/@\s]*)*)@")
-_HTTP_USER = re.compile(r"(https?://)([^/?\s]*)@", re.IGNORECASE)
-_QUERY = re.compile(r"\?([^\s'\"?/=]*=[^\s'\"]*)")
-_HTTP_QUERY = re.compile(r"(https?://[^\s?#]*)[?#]\S*[^\s'\"]", re.IGNORECASE)
+_USER = r"(?<=://)(?!\[)([^/:\s]*:(?!:|\d+/)[^@\s]*(?:@[^/@\s]*)*)@"
+_HTTP_USER = r"(?i)(https?://)([^/?\s]*)@"
+_QUERY = r"\?([^\s'\"?/=]*=[^\s'\"]*)"
+_HTTP_QUERY = r"(?i)(https?://[^\s?#]*)[?#]\S*[^\s'\"]"
 # The parameters with which S3, CloudFront, Cloud Storage and Azure sign a URL.
-_SIGNING = re.compile(
-    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
-    r"|access_token|sig|s[eprstv]|spr|sip|srt|sk[a-z]+",
-    re.IGNORECASE,
+_SIGNING = (
+    r"(?i)x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
+    r"|access_token|sig|s[eprstv]|spr|sip|srt|sk[a-z]+"
 )
 _PLACE_OPTIONS = ("account_name", "endpoint", "endpoint_url", "host", "port")
 _PLAIN_OPTIONS = (*_PLACE_OPTIONS, "region_name", "mode", "addressing_style")
@@ -27,16 +26,18 @@ _PLAIN_OPTIONS = (*_PLACE_OPTIONS, "region_name", "mode", "addressing_style")
 
 def is_url(path: object) -> bool:
     """Whether `path` names a file that is reached through fsspec."""
-    return isinstance(path, str) and bool(_URL.match(path)) and not path.startswith("file://")
+    if not isinstance(path, str) or "://" not in path or path.startswith("file://"):
+        return False
+    return bool(re.match(_URL, path))
 
 
 def is_http(url: str) -> bool:
-    return bool(_HTTP.match(url))
+    return url.lower().startswith(("http://", "https://"))
 
 
 def split_url(url: str) -> tuple[str, str]:
     """The part that ends in the file's path, and the rest: a query, or the URL of an archive."""
-    found = re.search("[?#]", url) if is_http(url) else _CHAIN.search(url, url.index("://"))
+    found = re.compile("[?#]" if is_http(url) else _CHAIN).search(url, url.index("://"))
     return (url[: found.start()], url[found.start() :]) if found else (url, "")
 
 
@@ -54,15 +55,15 @@ def inside(folder: str, relative: str) -> str:
 def public(text: str) -> str:
     """A URL, or a message that quotes some, without user, password or query."""
     text = split_url(text)[0] if is_http(text) else text  # Its query may hold spaces.
-    text = _HTTP_USER.sub(r"\1", _USER.sub("", text))
-    return _QUERY.sub("", _HTTP_QUERY.sub(r"\1", text))
+    text = re.sub(_HTTP_USER, r"\1", re.sub(_USER, "", text))
+    return re.sub(_QUERY, "", re.sub(_HTTP_QUERY, r"\1", text))
 
 
 def scrub(message: str, url: str, options: Mapping[str, Any]) -> str:
     """Another library's `message` about `url`, without the credentials that we gave it."""
     secrets = list(_secret_options(options))
-    secrets += [user.partition(":")[2] for user in _USER.findall(url)]
-    for query in _QUERY.findall(url):
+    secrets += [user.partition(":")[2] for user in re.findall(_USER, url)]
+    for query in re.findall(_QUERY, url):
         secrets += [pair.partition("=")[2] for pair in query.split("&")]
     message = public(message)
     for secret in sorted(secrets, key=len, reverse=True):
@@ -88,7 +89,7 @@ def identity(url: str, options: Mapping[str, Any]) -> str:
     places = [public(str(options[name])) for name in _PLACE_OPTIONS if options.get(name)]
     pairs = url.partition("?")[2].split("&")
     # Any other parameter may choose the file, so it counts, but only through a digest.
-    choosing = sorted(p for p in pairs if p and not _SIGNING.fullmatch(p.partition("=")[0]))
+    choosing = sorted(p for p in pairs if p and not re.fullmatch(_SIGNING, p.partition("=")[0]))
     if choosing:
         places.append(hashlib.sha256("&".join(choosing).encode()).hexdigest())
     return " ".join([public(url), *places])

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import ParseError
-from .._features.plan import AsStored, Keyed, Plan
+from .._features.plan import Keyed, Plan
+from .._features.specs import AsStored
 from .._wording import byte_size, counted, plain
 from . import thumbnails
 from .contents import bytes_values, contents_of

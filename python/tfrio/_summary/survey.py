@@ -11,8 +11,9 @@ from .._arrays import Ragged
 from .._core import PackedBytes
 from .._errors import ParseError
 from .._features import specs
-from .._features.describe import Stored, describe, fitting_spec, recognise, values_of
+from .._features.describe import describe, fitting_spec, recognise, values_of
 from .._features.specs import InferredFeatures
+from .._features.specs.base import Stored
 from .._wording import advice
 from .distribution import Distribution
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrays import Int64s, Ragged, Sparse, unchecked_ragged
+from .._arrays import Int64s, Ragged, Sparse, objects, unchecked_ragged
 from .._core import PackedBytes
 from .._faults import warn
 from .._features.dtypes import is_bytes
@@ -176,7 +176,7 @@ def _tensors(levels: list[Level], leaf: pa.Array) -> Any:
         if any(part.null_count or part.flatten().null_count for part in leaf.flatten()):
             raise ValueError("a tensor's data or shape holds a null, which an Example cannot")
         pairs = zip(leaf.field("data"), leaf.field("shape").to_pylist(), strict=True)
-        return _objects([_unpacked(data.values).reshape(shape) for data, shape in pairs])
+        return objects([_unpacked(data.values).reshape(shape) for data, shape in pairs])
     if not levels:
         return to_numpy(leaf)
     values = _unpacked(leaf)
@@ -191,11 +191,7 @@ def _tensors(levels: list[Level], leaf: pa.Array) -> Any:
 
 def _unpacked(array: pa.Array) -> Any:
     values = to_numpy(array)
-    return _objects(array.to_pylist()) if isinstance(values, PackedBytes) else values
-
-
-def _objects(items: list[Any]) -> Any:
-    return np.fromiter(items, object, len(items))
+    return objects(array.to_pylist()) if isinstance(values, PackedBytes) else values
 
 
 def _sparse(leaf: pa.Array, rows: Int64s, shape: tuple[int, ...]) -> Sparse:

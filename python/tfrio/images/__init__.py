@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arrays import Int64s
+from .._arrays import Int64s, objects
 from .._errors import BadRow, TFRecordError
 from .._faults import warn
+from .._wording import check_choice
 from ._crops import center_crops, random_crops
-from ._decoder import Decoder, checked_mode, checked_size
+from ._decoder import CHANNELS, Decoder, checked_size
 
 __all__ = ["center_crops", "decode", "random_crops", "readable", "sizes"]
 
@@ -28,8 +29,9 @@ def sizes(encoded: Any, *, errors: str = "raise") -> Int64s:
     >>> tfrio.images.sizes([photo, photo]).tolist()
     [[48, 64], [48, 64]]
     """
+    check_choice("errors", errors, "raise", "zero")
     decoder, leading = _open(encoded)
-    if _choice("errors", errors, "raise", "zero") == "raise":
+    if errors == "raise":
         _raise_first(decoder, leading)
     return decoder.layouts()[:, :2].reshape(*leading, 2).copy()
 
@@ -72,9 +74,10 @@ def decode(
     >>> tfrio.images.decode([photo, photo], (8, 8), crop=[0, 0, 32, 32], flip=[True, False]).shape
     (2, 8, 8, 3)
     """
-    size, mode = checked_size("size", size), checked_mode(mode)
-    nearest = _choice("resample", resample, "bilinear", "nearest") == "nearest"
-    forgives = _choice("errors", errors, "raise", "zero") == "zero"
+    check_choice("mode", mode, *CHANNELS)
+    check_choice("resample", resample, "bilinear", "nearest")
+    check_choice("errors", errors, "raise", "zero")
+    size, nearest, forgives = checked_size("size", size), resample == "nearest", errors == "zero"
     decoder, leading = _open(encoded)
     crops = None if crop is None else _spread("crop", crop, "iu", leading, 4).astype(np.int64)
     flips = None if flip is None else _spread("flip", flip, "biu", leading).astype(bool)
@@ -96,7 +99,7 @@ def decode(
         warn(f"{len(faults)} of {len(pixels)} images are left black; {first}")
     if size is not None:
         return pixels.reshape(*leading, *pixels.shape[1:])
-    return np.fromiter(pixels, object, len(pixels)).reshape(leading).tolist()
+    return objects(pixels).reshape(leading).tolist()
 
 
 def _open(encoded: Any) -> tuple[Decoder, tuple[int, ...]]:
@@ -109,12 +112,6 @@ def _open(encoded: Any) -> tuple[Decoder, tuple[int, ...]]:
         decoder, (_, *inner) = _open([value for row in values for value in row])
         return decoder, (len(values), len(values[0]), *inner)
     return Decoder(values), (len(values),)
-
-
-def _choice(name: str, value: str, *choices: str) -> str:
-    if value not in choices:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}")
-    return value
 
 
 def _spread(name: str, value: Any, kinds: str, leading: tuple[int, ...], *each: int) -> Any:

@@ -21,12 +21,6 @@ _MOST_PIXELS = 89_478_485  # Pillow's own limit.
 _PIXELS_WORTH_THREADS = 128 * 128
 
 
-def checked_mode(mode: str) -> str:
-    if mode not in CHANNELS:
-        raise ValueError(f"mode must be one of {', '.join(CHANNELS)}; got {mode!r}")
-    return mode
-
-
 def checked_size(name: str, size: Any) -> tuple[int, int] | None:
     if size is None:
         return None

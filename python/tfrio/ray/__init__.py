@@ -14,8 +14,8 @@ import ray.data
 
 from .._features.specs import Features
 from .._records import indexing
-from .._storage.paths import is_url
 from .._storage.sources import local_name
+from .._storage.urls import is_url
 from ._sink import TFRecordDatasink
 from ._source import TFRecordDatasource
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data._utils import collate as stock
 
-from .._arrays import Ragged, Sparse, splits_of, unchecked_sparse
+from .._arrays import Ragged, Sparse, objects, splits_of, unchecked_sparse
 from .._rows import join, rebuild
 from ._records import LIST, RAGGED, Padded, Record, Records
 from ._tensors import RaggedTensor, to_torch
@@ -69,7 +69,7 @@ def _collate(values: list[Any], layout: Any) -> Any:
         filled = [value for value in values if len(value)] or [first]
         joined = join(filled)
         if isinstance(joined, list):
-            joined = np.fromiter(joined, object, len(joined))
+            joined = objects(joined)
         return to_torch(Ragged(joined, splits_of([len(value) for value in values])))
     if layout is not None:
         return to_torch(join([value[None] for value in values], _fill_of(layout)))

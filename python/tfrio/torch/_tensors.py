@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._arrays import Ragged, Sparse
+from .._arrays import Ragged, Sparse, objects
 from .._rows import rebuild
 
 
@@ -111,4 +111,4 @@ def _tensor(array: Any) -> Any:
 
 
 def _without_views(values: Any) -> Any:
-    return np.fromiter(to_torch(values.tolist()), object, len(values))
+    return objects(to_torch(values.tolist()))

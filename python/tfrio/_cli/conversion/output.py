@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from ..._storage.compression import split_suffix
-from ..._storage.paths import SHARD, expand
+from ..._storage.names import SHARD
+from ..._storage.paths import expand
 from ..._storage.sources import Source, local_name
 from ..._storage.urls import is_url, public
 from ..._writing.output import Output

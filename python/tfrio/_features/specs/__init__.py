@@ -6,8 +6,9 @@ Pickles name the classes by this module, so each stays importable from here.
 from __future__ import annotations
 
 import copy
+import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .base import Feature as Feature
 from .base import Spec, check_key
@@ -15,28 +16,25 @@ from .encoded import Encoded as Encoded
 from .encoded import RawFeature as RawFeature
 from .encoded import RepeatedFeature as RepeatedFeature
 from .encoded import TensorFeature as TensorFeature
-from .image import ImageFeature as ImageFeature
 from .lists import FixedLenFeature as FixedLenFeature
 from .lists import FixedLenSequenceFeature as FixedLenSequenceFeature
 from .lists import VarLenFeature as VarLenFeature
-from .nested import RaggedFeature as RaggedFeature
-from .nested import SparseFeature as SparseFeature
 from .steps import AsStored as AsStored
 from .steps import FeatureList as FeatureList
 
-# The kinds that a file of specs may name.
-PUBLIC = (
-    FeatureList,
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    ImageFeature,
-    RaggedFeature,
-    RawFeature,
-    RepeatedFeature,
-    SparseFeature,
-    TensorFeature,
-    VarLenFeature,
-)
+if TYPE_CHECKING:
+    from .image import ImageFeature as ImageFeature
+    from .nested import RaggedFeature as RaggedFeature
+    from .nested import SparseFeature as SparseFeature
+else:
+    # These would be a fifth of every reader's import, so they load on first use.
+    _HOMES = {"ImageFeature": ".image", "RaggedFeature": ".nested", "SparseFeature": ".nested"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
 
 Features = Mapping[str, Any] | Sequence[str] | None
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from ..._arrays import Ragged
+from ..._arrays import Ragged, objects
 from ..._errors import LimitError
-from ..._wording import advice
-from ...images._decoder import CHANNELS, Decoder, checked_mode, checked_size
+from ..._wording import advice, check_choice
+from ...images._decoder import CHANNELS, Decoder, checked_size
 from .. import images
 from ..dtypes import shape_allows, shape_of
 from ..forms import USUAL_BUDGET, BadRow, Budget, each
@@ -47,7 +47,7 @@ class ImageFeature(Compressed):
 
     def __post_init__(self) -> None:
         if self.mode is not None:
-            checked_mode(self.mode)
+            check_choice("mode", self.mode, *CHANNELS)
         if self.resize is not None:
             self._set(resize=checked_size("resize", self.resize))
         if self.shape is None:
@@ -104,7 +104,7 @@ class ImageFeature(Compressed):
     def _column(self, arrays: list[Any]) -> NDArray[Any]:
         if shape := self._fixed_shape:
             return np.array(arrays, self._usual_dtype).reshape(len(arrays), *shape)
-        return np.fromiter(arrays, object, len(arrays))
+        return objects(arrays)
 
     def _check_layouts(self, layouts: list[list[int]], stacked: bool) -> None:
         """Each has a height, a width, channels and bytes a sample. Most are like the first."""

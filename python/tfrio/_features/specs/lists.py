@@ -13,7 +13,6 @@ from ..._arrays import Ragged, Sparse, unchecked_ragged
 from ..dtypes import cast, in_memory, is_bytes, list_dtype, shape_of
 from ..forms import Described, Lowered, of_list
 from .base import Feature, Listed
-from .nested import RaggedFeature
 
 
 def _default(value: Any, dtype: Any, shape: tuple[Any, ...]) -> Any:
@@ -194,6 +193,8 @@ class FixedLenSequenceFeature(Listed):
         return False  # Padding hides a row's length.
 
     def _unpadded(self) -> Feature:
+        from .nested import RaggedFeature
+
         return RaggedFeature(self.dtype, None, [*map(RaggedFeature.UniformRowLength, self.shape)])
 
     def _optional(self) -> Feature:

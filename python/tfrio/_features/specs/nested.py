@@ -266,9 +266,8 @@ def _joined(pieces: list[Any]) -> Any:
 def _flatten(rows: Any, lengths: list[list[Any]], values: list[Any]) -> None:
     """Adds the lengths of `rows` to `lengths[0]`, and so on down to their values."""
     if not lengths:
-        if isinstance(rows, Ragged) or getattr(rows, "ndim", 1) != 1:
-            raise ValueError("it is nested more deeply than the spec's partitions say")
-        if isinstance(rows, list) and rows and isinstance(rows[0], list | tuple):
+        has_lists = isinstance(rows, list) and rows and isinstance(rows[0], list | tuple)
+        if has_lists or isinstance(rows, Ragged) or getattr(rows, "ndim", 1) != 1:
             raise ValueError("it is nested more deeply than the spec's partitions say")
         values.append(rows)
     elif isinstance(rows, Ragged):
