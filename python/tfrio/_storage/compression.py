@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, Literal, cast, get_args
 
 from .. import _core
@@ -232,13 +232,12 @@ class Deflater:
 
     def mark(self) -> tuple[Any, ...]:
         """What `return_to` needs to forget all that is given from now on. It copies no data."""
-        state = self._checksum, self._size, self._header, self._window, self._blocks.copy()
-        return state, self._open_block, len(self._open_block)
+        state = self._checksum, self._size, self._header, self._window
+        return *state, self._blocks, len(self._blocks), self._open_block, len(self._open_block)
 
-    def return_to(self, mark: tuple[Any, ...]) -> None:
-        state, block, length = mark
-        self._checksum, self._size, self._header, self._window, self._blocks = state
-        self._open_block = block[:length]
+    def return_to(self, mark: Sequence[Any]) -> None:
+        self._checksum, self._size, self._header, self._window, blocks, count, block, length = mark
+        self._blocks, self._open_block = blocks[:count], block[:length]
 
     def _close_block(self) -> None:
         block, self._open_block = self._open_block, bytearray()

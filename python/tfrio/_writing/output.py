@@ -84,11 +84,12 @@ class _Shard:
             self.sink.write(data)
 
     def mark(self) -> tuple[Any, ...]:
-        deflater = self._deflater
-        return self.size, self._writes, self.sink.position(), deflater, deflater and deflater.mark()
+        """One flat tuple: with thousands of shards, the garbage collector's time counts."""
+        deflated = self._deflater.mark() if self._deflater else ()
+        return self.size, self._writes, self.sink.position(), self._deflater, *deflated
 
     def return_to(self, mark: tuple[Any, ...]) -> None:
-        self.size, writes, position, self._deflater, deflated = mark
+        self.size, writes, position, self._deflater, *deflated = mark
         if self._deflater:
             self._deflater.return_to(deflated)
         if self._writes != writes:
@@ -285,16 +286,15 @@ class Output:
             self._shards[0].write(frames)
         else:
             hands, self._turn = _core.deal_frames(frames, len(self._shards), self._turn)
-            dealt = [pair for pair in zip(self._shards, hands, strict=True) if pair[1]]
-            steps_failed = self._steps_failed
+            steps_failed, step = self._steps_failed, self._shards_at_once
 
             def write(first: int) -> None:
-                for shard, hand in dealt[first :: self._shards_at_once]:
+                for shard, hand in zip(self._shards[first::step], hands[first::step], strict=True):
                     with shard.lock:  # An interruption may leave this thread running.
-                        if self._steps_failed == steps_failed:
+                        if hand and self._steps_failed == steps_failed:
                             shard.write(hand)
 
-            map_on_threads(write, range(self._shards_at_once), self._shards_at_once)
+            map_on_threads(write, range(step), step)
 
     def end(self, finish: Callable[[], None]) -> None:
         """Refuse all further records, and call `finish`, unless that was done before.
