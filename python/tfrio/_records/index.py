@@ -13,18 +13,16 @@ from .._arrays import Int64s
 from .._errors import FileChangedError
 from .._faults import public_error
 from .._features.advice import explained
-from .._storage.compression import PIECE_BYTES, StreamDamage
 from .._storage.files import Files, Settings
 from .._storage.paths import write_file
 from .._storage.sources import Options, Source
 from .._threads import raise_if_stopped
 from .._wording import check_choice
-from .jobs import sound
+from .jobs import passing_by
 
 T = TypeVar("T")
 
 FRAME_OVERHEAD = 16
-_SCAN_RECORDS = 8192
 _SMALL_INDEX_BYTES = 32 << 10  # One read gets all of it.
 NO_IDENTITY = (0, 0)  # That of a text index, and of an empty file.
 
@@ -178,26 +176,17 @@ class Scan:
 
     def content(self, pieces: Iterator[bytes] | None = None) -> Iterator[bytes]:
         """The `pieces` of the content, for as long as its framing is sound."""
-        pipeline = _core.Pipeline(self._plan, self._files.options, _SCAN_RECORDS, PIECE_BYTES, 1, 1)
+        files, source = self._files, self._source
         try:
-            for piece in pieces or self._files.content(self._source):
-                raise_if_stopped()
-                pipeline.push_bytes(0, piece)
-                self._take_jobs(pipeline)
-                yield piece
-            pipeline.end_file(0)
-        except StreamDamage as damage:
-            pipeline.end_file(0, str(damage), damage.truncated)
-        pipeline.finish()
-        self._take_jobs(pipeline)
-
-    def _take_jobs(self, pipeline: _core.Pipeline) -> None:
-        try:
-            for job in sound(iter(pipeline.next, None)):
-                self.ends.append(job.frame_ends())
-                self._visit(job)
+            yield from passing_by(
+                pieces or files.content(source), self._plan, files.options, self._take
+            )
         except _core.Fault as fault:
-            raise _unindexable(fault, self._source, self._files.settings.verify) from None
+            raise _unindexable(fault, source, files.settings.verify) from None
+
+    def _take(self, job: _core.Job) -> None:
+        self.ends.append(job.frame_ends())
+        self._visit(job)
 
     def offsets(self) -> _core.Offsets:
         source = self._source

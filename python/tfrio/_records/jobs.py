@@ -6,10 +6,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, Protocol
 
 from .. import _core, _os
-from .._threads import Guarded, refuse_forked
+from .._storage.compression import PIECE_BYTES, StreamDamage
+from .._threads import Guarded, raise_if_stopped, refuse_forked
 
 Jobs = Guarded[_core.Job]
 OnLoss = Callable[[_core.Fault], object]
+
+_PASSING_RECORDS = 8192
 
 
 class Feed(Protocol):
@@ -61,6 +64,32 @@ def _run(feed: Feed, pipeline: _core.Pipeline) -> Generator[Any, None, None]:
     finally:
         del pipeline, failure  # The threads end now, even if a traceback keeps this frame.
         feed.close()
+
+
+def passing_by(
+    pieces: Iterable[bytes],
+    plan: _core.Plan | None,
+    options: _core.ReadOptions,
+    visit: Callable[[_core.Job], object],
+) -> Iterator[bytes]:
+    """The `pieces` of one file, each once `visit` has had its jobs. Raises `_core.Fault`."""
+    pipeline = _core.Pipeline(plan, options, _PASSING_RECORDS, PIECE_BYTES, 1, 1)
+
+    def visit_all() -> None:
+        for job in sound(iter(pipeline.next, None)):
+            visit(job)
+
+    try:
+        for piece in pieces:
+            raise_if_stopped()
+            pipeline.push_bytes(0, piece)
+            visit_all()
+            yield piece
+        pipeline.end_file(0)
+    except StreamDamage as damage:
+        pipeline.end_file(0, str(damage), damage.truncated)
+    pipeline.finish()
+    visit_all()
 
 
 def job_of(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from .. import _core
 from .._faults import public_error
@@ -10,6 +11,8 @@ from .._storage.compression import PIECE_BYTES
 from .._storage.files import Files
 from .._storage.sources import Chunks, Source
 from .index import Scan, blaming, scan_offsets
+
+T = TypeVar("T")
 
 SPACING = 2 << 20  # Of content. A seek inflates half of this, and a point takes up to 32 KiB.
 _SMALLEST_FILE = 1 << 20
@@ -25,20 +28,23 @@ def scan_with_points(
     """One pass, which checks all that the compressed streams can show."""
     builder = _core.SeekPointsBuilder(files.compression(source) == "gzip", SPACING)
 
+    def explaining(call: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return call(*arguments)
+        except _core.Fault as fault:
+            scan_offsets(files, source)  # This says what is wrong, and in which record.
+            raise public_error(fault, source.name) from None
+
     def content() -> Chunks:
         for chunk in source.chunks():
             rest, piece = memoryview(chunk), None
             while piece != b"":
-                used, piece = builder.inflate(rest, PIECE_BYTES)
+                used, piece = explaining(builder.inflate, rest, PIECE_BYTES)
                 rest = rest[used:]
                 yield piece
 
-    try:
-        offsets = scan.run(content())
-        return offsets, builder.finish(offsets.identity)
-    except _core.Fault as fault:
-        scan_offsets(files, source)  # This says what is wrong, and in which record.
-        raise public_error(fault, source.name) from None
+    offsets = scan.run(content())
+    return offsets, explaining(builder.finish, offsets.identity)
 
 
 def read_by_points(source: Source, points: _core.SeekPoints, offset: int, size: int) -> Any:
