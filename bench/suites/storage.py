@@ -184,6 +184,44 @@ def cold_shuffle(name, title, records):
     )
 
 
+def cold_batches(workload, *, shuffle):
+    import tfrio
+
+    def read():
+        with tfrio.ExampleReader(workload.path, workload.features(), index=folder) as reader:
+            size = workload.batch
+            return count_rows(
+                tfrio.Loader(reader, size, shuffle=True) if shuffle else reader.batches(size)
+            )
+
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        tfrio.write_indexes(workload.path, directory=folder)
+        yield from_cold([workload.path, *Path(folder).iterdir()], read)
+
+
+def cold_bytes(workload):
+    buffer = bytearray(1 << 20)
+
+    def read():
+        with open(workload.path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+        return workload.records
+
+    return from_cold([workload.path], read)
+
+
+def cold_pass(name, title, *, shuffle):
+    return Row(
+        name,
+        f"embeddings, {title} from a cold file",
+        Contender("tfrio", cold_batches, EMBEDDINGS, shuffle=shuffle),
+        peers=[Contender("`read` of its bytes", cold_bytes, EMBEDDINGS)],
+        count=EMBEDDINGS.records,
+        scale="percent",
+    )
+
+
 EIGHT_FILES = GzipShards(TABULAR, 8)
 
 ROWS = [
@@ -208,7 +246,11 @@ ROWS = [
         count=TABULAR.records,
         scale="percent",
     ),
-    cold_shuffle("cold-epoch", "embeddings, a shuffled epoch from a cold file", EMBEDDINGS.records),
+    cold_pass("cold-order", "batches in order", shuffle=False),
+    cold_pass("cold-loader", "a shuffled `Loader`", shuffle=True),
+    cold_shuffle(
+        "cold-epoch", "embeddings, an epoch of random `read`s from a cold file", EMBEDDINGS.records
+    ),
     cold_shuffle("cold-start", "embeddings, the first ten of those batches", 10 * EMBEDDINGS.batch),
     Row(
         "s3",

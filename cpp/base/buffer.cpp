@@ -19,7 +19,7 @@ constexpr bool kExactBuffers = false;
 constexpr size_t kSmallestPooled = 1 << 10;
 constexpr size_t kLargestPooled = 32 << 20;
 constexpr size_t kMostIdleBytes = 80 << 20;
-constexpr size_t kHugePage = 2 << 20;
+using os::kHugePageBytes;
 constexpr size_t kLargest = size_t{1} << 46;
 
 // Capacities are powers of two. An idle buffer's first word links it to the next of its size.
@@ -52,10 +52,10 @@ void* take(size_t capacity) {
       return std::exchange(first, load<void*>(first));
     }
   }
-  const size_t alignment = capacity >= kHugePage ? kHugePage : pooled(capacity) ? 64 : 16;
+  const size_t alignment = capacity >= kHugePageBytes ? kHugePageBytes : pooled(capacity) ? 64 : 16;
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, capacity) != 0) throw std::bad_alloc();
-  if (capacity >= kHugePage) os::prefer_huge_pages(memory, capacity);
+  if (capacity >= kHugePageBytes) os::prefer_huge_pages(memory, capacity);
   return memory;
 }
 

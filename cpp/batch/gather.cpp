@@ -9,6 +9,8 @@ namespace tfrio {
 namespace {
 
 constexpr size_t kColdProbes = 4;
+// The most that a batch waits for its files to be loaded for later ones.
+constexpr auto kLoadTime = std::chrono::milliseconds(100);
 // Index entries are prefetched one for each record: after a burst of them, the loads still miss.
 constexpr size_t kEntriesAhead = 32;
 
@@ -21,7 +23,7 @@ Extent frame_of(const Record& record) {
   return {record.offset, record.payload.size + kFrameOverhead};
 }
 
-// Calls `visit(file, descriptor, place)` for sorted places, with one file open at a time.
+// Calls `visit(descriptor, place)` for sorted places, with one file open at a time.
 template <class Visit>
 void visit_by_file(const Selection& selection, const Places& places, Visit&& visit) {
   for (auto next = places.begin(); next != places.end();) {
@@ -29,12 +31,24 @@ void visit_by_file(const Selection& selection, const Places& places, Visit&& vis
     const Shard& shard = selection.shards[current];
     try {
       const Descriptor descriptor = shard.file->reopen();
-      for (; next != places.end() && next->first == current; ++next) {
-        visit(*shard.file, descriptor, *next);
-      }
+      for (; next != places.end() && next->first == current; ++next) visit(descriptor, *next);
     } catch (Fault& fault) {
       throw fault.at(shard.number);
     }
+  }
+}
+
+// Many scattered reads of a file take several times as long as reading all of it in order.
+void load_files(const Selection& selection, const Places& missed) {
+  std::vector<uint64_t> misses(selection.shards.size());
+  for (const auto& [shard, row] : missed) ++misses[shard];
+  const auto deadline = std::chrono::steady_clock::now() + kLoadTime;
+  for (size_t i = 0; i < misses.size(); ++i) {
+    if (misses[i] == 0) continue;
+    const Shard& shard = selection.shards[i];
+    shard.file->load_until(deadline,
+                           selection.wants_whole_files ? shard.offsets->records() : misses[i]);
+    shard.file->add_misses(misses[i]);
   }
 }
 
@@ -47,16 +61,17 @@ void read_by_position(const Selection& selection, Places& wanted, Records& out) 
   uint8_t* to = frames.grow(total);
   std::sort(wanted.begin(), wanted.end());
   Places cold;
-  visit_by_file(selection, wanted, [&](const LocalFile& file, const Descriptor& open, auto place) {
+  visit_by_file(selection, wanted, [&](const Descriptor& open, auto place) {
     Record& record = out.begin()[place.second];
     if (!open.read_if_cached(frame_of(record), to)) {
-      open.request(file.worth_requesting(frame_of(record)));
+      open.request(frame_of(record));
       cold.push_back(place);
     }
     record.payload.data = to + kHeaderBytes;
     to += frame_of(record).size;
   });
-  visit_by_file(selection, cold, [&](const LocalFile&, const Descriptor& open, auto place) {
+  if (!cold.empty()) load_files(selection, cold);
+  visit_by_file(selection, cold, [&](const Descriptor& open, auto place) {
     const Record& record = out.begin()[place.second];
     open.read(frame_of(record), const_cast<uint8_t*>(record.payload.data) - kHeaderBytes);
   });
@@ -79,14 +94,19 @@ bool seems_cold(const Records& records) {
 // Page faults would read a shuffled batch one record at a time, each with much that is not needed.
 void request_if_cold(const Selection& selection, const Records& records) {
   if (records.size() < 2 * kColdProbes || !seems_cold(records)) return;
-  std::unordered_map<uint64_t, const LocalFile*> mapped;
-  for (const Shard& shard : selection.shards) {
-    if (shard.file && shard.file->mapping()) mapped[shard.number] = shard.file.get();
+  std::unordered_map<uint64_t, size_t> mapped;  // from a shard's number to its place
+  for (size_t i = 0; i < selection.shards.size(); ++i) {
+    const Shard& shard = selection.shards[i];
+    if (shard.file && shard.file->mapping()) mapped[shard.number] = i;
   }
-  for (const Record& record : records) {
-    const auto found = mapped.find(record.file);
-    if (found == mapped.end()) continue;
-    found->second->request(found->second->worth_requesting(frame_of(record)));
+  Places missed;
+  for (size_t row = 0; row < records.size(); ++row) {
+    const auto found = mapped.find(records.begin()[row].file);
+    if (found != mapped.end()) missed.emplace_back(found->second, row);
+  }
+  load_files(selection, missed);  // First, as a page that is read alone rules out a huge one there.
+  for (const auto& [shard, row] : missed) {
+    selection.shards[shard].file->request(frame_of(records.begin()[row]));
   }
 }
 

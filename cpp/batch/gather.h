@@ -25,6 +25,7 @@ struct Selection {
   // If not empty, by position: the only part of the payload that is wanted. It is gathered as if it
   // were a record, whose header and footer are the bytes around it.
   std::vector<Extent> parts;
+  bool wants_whole_files = false;  // whether later batches will take the files' other records
 
   // What must be read for a pick. Call it under a `MappedRead` of the shard's offsets.
   Extent frame(size_t position) const;

@@ -185,7 +185,10 @@ void register_reading(py::module_& module) {
       .def("end_file", end_file, py::arg("number"), py::arg("damage") = py::none(),
            py::arg("truncated") = false)
       .def("push_selection",
-           [](Pipeline& self, Selection& selection) { self.push(std::exchange(selection, {})); })
+           [](Pipeline& self, Selection& selection, bool wants_whole_files) {
+             selection.wants_whole_files = wants_whole_files;
+             self.push(std::exchange(selection, {}));
+           })
       .def("finish", &Pipeline::finish)
       .def("hungry", &Pipeline::hungry)
       .def("next", [](Pipeline& self) { return Borrower<Job>(self.next().release()); }, Release());

@@ -1,6 +1,7 @@
 #include "os/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -8,7 +9,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/buffer.h"
 #include "base/fault.h"
+#include "os/memory.h"
 
 namespace tfrio::os {
 namespace {
@@ -92,6 +95,20 @@ void Descriptor::request([[maybe_unused]] Extent extent) const {
 #if defined(POSIX_FADV_WILLNEED)
   posix_fadvise(number_, extent.offset, extent.size, POSIX_FADV_WILLNEED);
 #endif
+}
+
+void Descriptor::load(Extent extent) const {
+#if defined(MADV_POPULATE_READ)
+  // Advice belongs to a mapping, and in the readers' own it would make every miss a huge read.
+  void* const start = mmap(nullptr, extent.size, PROT_READ, MAP_SHARED, number_, extent.offset);
+  if (start != MAP_FAILED) {
+    prefer_huge_pages(start, extent.size);
+    const bool is_loaded = madvise(start, extent.size, MADV_POPULATE_READ) == 0;
+    munmap(start, extent.size);
+    if (is_loaded) return;
+  }
+#endif
+  read(extent, Buffer().grow(extent.size));
 }
 
 void start_writeback([[maybe_unused]] int descriptor) {

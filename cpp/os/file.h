@@ -48,6 +48,9 @@ class Descriptor {
   bool read_if_cached(Extent extent, uint8_t* out) const;
   // Has the kernel start reading, and does not wait.
   void request(Extent extent) const;
+  // Waits until these bytes are in the page cache, in huge pages where it has them.
+  // `extent` starts at a multiple of `kHugePageBytes`.
+  void load(Extent extent) const;
 
  private:
   int number_;

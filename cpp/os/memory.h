@@ -6,6 +6,8 @@
 
 namespace tfrio::os {
 
+constexpr size_t kHugePageBytes = 2 << 20;
+
 size_t page_bytes();
 uint64_t physical_bytes();
 // How many mappings a process may have.

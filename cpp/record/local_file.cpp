@@ -18,11 +18,13 @@ std::atomic<size_t> live_mappings{0};
 // Most of the kernel's allowance is left to the rest of the process.
 const size_t kMappingBudget = os::most_mappings() / 4;
 
-// A device gives one block of this size in about the time of so many scattered pages.
-constexpr uint64_t kWideReadBytes = 256 << 10;
-constexpr uint64_t kPagesAWideRead = 8;
-const uint64_t kWidelyReadBudget = os::physical_bytes() / 4;
-std::atomic<uint64_t> widely_read_bytes{0};
+// A device gives so many bytes in order in about the time of one scattered page.
+constexpr uint64_t kBytesAMiss = 32 << 10;
+constexpr uint64_t kLoadBytes = 2 * os::kHugePageBytes;
+constexpr uint64_t kRequestBytes = 128 << 10;  // The kernel may cut a larger request short.
+// For all files that are loaded whole.
+const uint64_t kLoadBudget = os::physical_bytes() / 4;
+std::atomic<uint64_t> budget_used{0};
 
 }  // namespace
 
@@ -47,25 +49,46 @@ LocalFile::LocalFile(std::string path, bool map, int descriptor) : path_(std::mo
 }
 
 LocalFile::~LocalFile() {
-  if (read_widely_) widely_read_bytes -= size();
+  if (is_in_budget_) budget_used -= size();
   if (mapping_) os::unmap(mapping_, size());
   if (lock_keeper_) os::unmap(lock_keeper_, 1);
   if (mapping_ || lock_keeper_) --live_mappings;
 }
 
-Extent LocalFile::worth_requesting(Extent wanted) const {
-  if (!read_widely_ && ++misses_ == size() / kWideReadBytes * kPagesAWideRead + 1) {
-    read_widely_ = (widely_read_bytes += size()) <= kWidelyReadBudget;
-    if (!read_widely_) widely_read_bytes -= size();
-  }
-  const uint64_t unit = read_widely_ ? kWideReadBytes : kPageBytes;
-  const uint64_t start = wanted.offset / unit * unit;
-  const uint64_t end = (wanted.offset + wanted.size + unit - 1) / unit * unit;
-  return {start, std::min(end, size()) - start};
+void LocalFile::request(Extent missed) const {
+  const uint64_t start = missed.offset / kPageBytes * kPageBytes;
+  os::request_pages(mapping_ + start, missed.offset + missed.size - start);
 }
 
-void LocalFile::request(Extent extent) const {
-  os::request_pages(mapping_ + extent.offset, extent.size);
+bool LocalFile::join_budget() const {
+  if (is_in_budget_) return true;
+  const bool fits = (budget_used += size()) <= kLoadBudget;
+  if (!fits || is_in_budget_.exchange(true)) budget_used -= size();
+  return fits;
+}
+
+void LocalFile::load_until(std::chrono::steady_clock::time_point deadline, uint64_t more) const
+    try {
+  const auto has_time = [=] { return std::chrono::steady_clock::now() < deadline; };
+  const bool is_worthwhile = loaded_ < size() && misses_ + more > size() / kBytesAMiss;
+  if (!is_worthwhile || !has_time() || !join_budget()) return;
+  // Huge pages come several times as fast, but not where a page is there already.
+  const bool has_huge_gaps = misses_ < size() / os::kHugePageBytes;
+  const Descriptor file = reopen();
+  for (uint64_t at; has_time() && (at = loaded_.fetch_add(kLoadBytes)) < size();) {
+    const uint64_t end = std::min(at + kLoadBytes, size());
+    if (has_huge_gaps) {
+      file.load({at, end - at});
+    } else {
+      for (; at < end; at += kRequestBytes) file.request({at, kRequestBytes});
+    }
+  }
+} catch (const Fault&) {  // Reading the records reports it, if it concerns them.
+  loaded_ = size();
+}
+
+void LocalFile::expect_in_order() const {
+  os::prefer_huge_pages(const_cast<uint8_t*>(mapping_), size());
 }
 
 uint32_t LocalFile::sample(const Descriptor& file) const {

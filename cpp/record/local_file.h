@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -29,11 +30,16 @@ class LocalFile {
   // Null if the file is not mapped. Valid while this object lives; read it under a `MappedRead`.
   const uint8_t* mapping() const { return mapping_; }
 
-  // What to ask the device for when `wanted` is not in memory. That is more than `wanted` once so
-  // many reads have missed that the whole file will probably be read, if it fits in memory.
-  Extent worth_requesting(Extent wanted) const;
-  // As `Descriptor::request`, through the mapping.
-  void request(Extent extent) const;
+  // Has the kernel start on what was missed in the mapping, and does not wait.
+  void request(Extent missed) const;
+  // Reads on from where the last call stopped, if the file fits in memory and that costs less than
+  // its misses, with so many `more`. No part is read twice, so a wrong guess costs one pass at
+  // most.
+  void load_until(std::chrono::steady_clock::time_point deadline, uint64_t more) const;
+  // Counts reads that had to wait for the device.
+  void add_misses(uint64_t count) const { misses_ += count; }
+  // For a mapping that is only read in order: misses then bring the next huge pages.
+  void expect_in_order() const;
 
   // For reading by position. Throws if the path now names other data.
   Descriptor reopen() const;
@@ -47,6 +53,7 @@ class LocalFile {
 
  private:
   uint32_t sample(const Descriptor& file) const;
+  bool join_budget() const;
   void check_same_data(const os::FileStatus& now) const;
 
   std::string path_;
@@ -55,7 +62,8 @@ class LocalFile {
   const uint8_t* mapping_ = nullptr;
   const uint8_t* lock_keeper_ = nullptr;  // an unreadable page of a file that is not mapped
   mutable std::atomic<uint64_t> misses_{0};
-  mutable std::atomic<bool> read_widely_{false};
+  mutable std::atomic<uint64_t> loaded_{0};
+  mutable std::atomic<bool> is_in_budget_{false};
   mutable std::atomic<int64_t> accepted_time_;
   mutable std::atomic<uint64_t> accepted_inode_;
   mutable std::atomic<bool> spoiled_{false};

@@ -5,7 +5,8 @@
 namespace tfrio {
 namespace {
 
-constexpr size_t kEvidenceBytes = 512;  // A tar archive's signature lies past 256.
+constexpr size_t kEvidenceBytes = 512;    // A tar archive's signature lies past 256.
+constexpr uint64_t kPeekBytes = 1 << 20;  // Whoever reads further probably reads on.
 
 // The sound header that is one bit away, if there is one.
 std::optional<Header> mended(Header header) {
@@ -83,6 +84,7 @@ size_t Scanner::take_whole_frames(Records& out, size_t most, size_t most_bytes) 
   if (piece.mapped) {
     if (out.scanned.size == 0) out.scanned.offset = offset;
     out.scanned.size = offset + at - out.scanned.offset;
+    if (offset < kPeekBytes && offset + at >= kPeekBytes) piece.mapped->expect_in_order();
   }
   number_ += count;
   advance(at);

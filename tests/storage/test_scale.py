@@ -88,15 +88,43 @@ def test_a_record_of_100_mb(tmp_path, kind, io):
     assert list(reader) == records == reader.read(range(3))
 
 
-@both_ios
-def test_a_cold_file_gives_the_same_records(tmp_path, io):
-    records = payloads(2000, 3000)
-    path = frames.write(tmp_path / "data", records)
+def cold_file(path, records):
+    frames.write(path, records)
     tfrio.write_indexes(path)
+    evict(path)
+    return path
+
+
+def evict(path):
     if hasattr(os, "posix_fadvise"):
         with open(path, "rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@both_ios
+def test_a_loader_over_cold_files_of_any_size_gives_each_record_once(tmp_path, io):
+    records = payloads(4000, 3000)
+    paths = [cold_file(tmp_path / "a", records[:9]), cold_file(tmp_path / "b", records[9:])]
+    loader = tfrio.Loader(tfrio.RecordReader(paths, io=io), 64, shuffle=True)
+    assert sorted(record for batch in loader for record in batch) == sorted(records)
+
+
+def test_a_cold_mapped_file_that_was_removed_is_still_read(tmp_path):
+    records = payloads(2000, 3000)
+    path = cold_file(tmp_path / "data", records)
+    reader = tfrio.RecordReader(path, io="mmap")
+    assert reader[0] == records[0]
+    evict(path)
+    os.unlink(path)
+    loader = tfrio.Loader(reader, 64, shuffle=True)
+    assert sorted(record for batch in loader for record in batch) == sorted(records)
+
+
+@both_ios
+def test_a_cold_file_gives_the_same_records(tmp_path, io):
+    records = payloads(2000, 3000)
+    path = cold_file(tmp_path / "data", records)
     order = [i * 777 % 2000 for i in range(2000)]
     reader = tfrio.RecordReader(path, io=io)
     for start in range(0, 2000, 100):

@@ -63,7 +63,7 @@ class _SelectionFeed:
             records, first_needed = next_records, []
         else:
             return False
-        pipeline.push_selection(self._shards.select(records, self._whole_files))
+        pipeline.push_selection(self._shards.select(records, self._whole_files), self._whole_files)
         for number in first_needed:
             del self._wanted[number]
             self._early.pop(number, None)
