@@ -145,6 +145,17 @@ void Collected::fill_missing(const Field& field, size_t rows) {
   }
 }
 
+// Decoding checks the count, so where that is fixed no pass needs to find it.
+TFRIO_INLINE bool Collected::add_expected_ints(const Field& field, const StoredList& list) {
+  const auto expected = static_cast<size_t>(field.count);
+  if (field.count == kAnyCount || list.end() - list.begin() != 1 || expected > list.begin()->size)
+    return false;
+  values.resize(8 * count);
+  if (!varint::kernel.decode(*list.begin(), values.grow<int64_t>(expected), expected)) return false;
+  count += expected;
+  return true;
+}
+
 TFRIO_INLINE void Collected::add_row(const Field& field, const StoredList& list, bool may_view,
                                      Buffer& scratch) {
   const Kind kind = list.kind();
@@ -155,6 +166,7 @@ TFRIO_INLINE void Collected::add_row(const Field& field, const StoredList& list,
            std::string("found ") + list_name(kind) + " where " + list_name(type.kind) +
                (field.dtype == DType::none ? " came earlier in the batch" : " was expected"));
   }
+  if (kind == Kind::ints && dtype == DType::int64 && add_expected_ints(field, list)) return;
   const size_t found = list.count();
   if (field.count != kAnyCount && found != static_cast<size_t>(field.count)) {
     refuse(field, "found " + std::to_string(found) + " values where the spec's shape has " +

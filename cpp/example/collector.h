@@ -61,6 +61,7 @@ struct Collected {
   void fill_missing(const Field& field, size_t rows);
 
  private:
+  bool add_expected_ints(const Field& field, const StoredList& list);
   void add_row(const Field& field, const StoredList& list, bool may_view, Buffer& scratch);
 
   size_t expected_records_ = 0;

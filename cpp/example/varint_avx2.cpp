@@ -28,6 +28,9 @@ TFRIO_TARGET TFRIO_INLINE void widen(const uint8_t* bytes, int64_t* out) {
   store32(out + 4, _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(load<int>(bytes + 4))));
 }
 
+// Widening then moves no value to the other half of its register.
+constexpr int kLaneOfValue[8] = {0, 1, 4, 5, 2, 3, 6, 7};
+
 TFRIO_TARGET TFRIO_INLINE void decode_short(const uint8_t* bytes, const uint8_t* shuffle,
                                             int64_t* out) {
   const __m256i top = _mm256_set1_epi8(-128);
@@ -36,8 +39,8 @@ TFRIO_TARGET TFRIO_INLINE void decode_short(const uint8_t* bytes, const uint8_t*
   lanes = _mm256_and_si256(_mm256_andnot_si256(top, lanes), up_to_end);
   lanes = _mm256_maddubs_epi16(_mm256_set1_epi16(static_cast<int16_t>(0x8001)), lanes);
   lanes = _mm256_madd_epi16(lanes, _mm256_set1_epi32(0x40000001));
-  store32(out, _mm256_cvtepu32_epi64(_mm256_castsi256_si128(lanes)));
-  store32(out + 4, _mm256_cvtepu32_epi64(_mm256_extracti128_si256(lanes, 1)));
+  store32(out, _mm256_unpacklo_epi32(lanes, _mm256_setzero_si256()));
+  store32(out + 4, _mm256_unpackhi_epi32(lanes, _mm256_setzero_si256()));
 }
 
 // By the lengths of four values, less one, in two bits each: the bytes that their encodings use.

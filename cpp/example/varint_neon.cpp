@@ -29,6 +29,8 @@ TFRIO_INLINE void widen(const uint8_t* bytes, int64_t* out) {
   store_four(vmovl_high_u16(lanes), out + 4);
 }
 
+constexpr int kLaneOfValue[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+
 TFRIO_INLINE void decode_short(const uint8_t* bytes, const uint8_t* shuffle, int64_t* out) {
   const uint32x4_t top = vdupq_n_u32(0x80808080);
   for (int half = 0; half < 2; ++half) {

@@ -3,7 +3,8 @@
 //   continuations(bytes)                the top bits of 32 bytes, as a mask,
 //   widen(bytes, out)                   eight one-byte values,
 //   decode_short(bytes, shuffle, out)   eight values of up to four bytes each: it gathers four
-//                                       bytes for each from sixteen, and clears those past its end.
+//                                       bytes for each from sixteen, and clears those past its end,
+//   kLaneOfValue                        where the shuffle is to put each of the eight.
 //
 // The input is taken in fixed steps of eight bytes, whatever the lengths of the values, so that no
 // step waits for the one before. A step decodes the values that start in it.
@@ -24,13 +25,16 @@ struct Gathers {
     for (int starts = 0; starts < 256; ++starts) {
       int next = 0;
       for (int start = 0; start < 8; ++start) {
-        for (int byte = 0; starts >> start & 1 && byte < 4; ++byte)
-          of[starts][next++] = start + byte;
+        if (!(starts >> start & 1)) continue;
+        for (int byte = 0; byte < 4; ++byte)
+          of[starts][4 * kLaneOfValue[next] + byte] = start + byte;
+        ++next;
       }
     }
   }
 };
 constexpr Gathers kGathers;
+constexpr size_t kOutputLead = 1024;
 
 TFRIO_TARGET size_t count(Span packed) {
   size_t at = 0, continuing = 0;
@@ -68,6 +72,8 @@ TFRIO_TARGET bool decode(Span packed, int64_t* out, size_t values) {
   uint64_t starts_here = 1;  // whether a value starts at `at`
   // A round takes 32 bytes, looks 32 further, and stores at most 32 values.
   for (; end - at >= 64 && out_end - out >= 32; at += 32) {
+    for (size_t line = 0; line < 3; ++line)  // Stores that overlap are slow to fetch their own.
+      prefetch(reinterpret_cast<const uint8_t*>(out), kOutputLead + 64 * line);
     const uint64_t more = continuations(at) | uint64_t{continuations(at + 32)} << 32;
     auto starts = static_cast<uint32_t>(~more << 1 | starts_here);
     starts_here = ~more >> 31 & 1;
