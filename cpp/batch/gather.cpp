@@ -150,7 +150,8 @@ Records Selection::gather(const ReadOptions& options) const {
     const Shard& shard = shards[pick.shard];
     Extent frame;
     try {
-      frame = this->frame(position);
+      // The usual case is spelt out, as a call for each record would show.
+      frame = parts.empty() ? shard.offsets->frame(pick.record) : this->frame(position);
     } catch (Fault& fault) {
       throw fault.at(shard.number, pick.record);
     }

@@ -51,8 +51,9 @@ class _SelectionFeed:
 
     def ready(self) -> bool:
         """Not if the next batch waits for a copy, so that batches already made go out first."""
-        first_needed = self._coming[0][1] if self._coming else ()
-        return all(n in self._early and self._early[n].making.ready() for n in first_needed)
+        return not self._coming or all(
+            n in self._early and self._early[n].making.ready() for n in self._coming[0][1]
+        )
 
     def push(self, pipeline: _core.Pipeline) -> bool:
         if self._coming:

@@ -12,10 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from .base import Feature as Feature
 from .base import Spec, check_key
-from .encoded import Encoded as Encoded
-from .encoded import RawFeature as RawFeature
-from .encoded import RepeatedFeature as RepeatedFeature
-from .encoded import TensorFeature as TensorFeature
 from .lists import FixedLenFeature as FixedLenFeature
 from .lists import FixedLenSequenceFeature as FixedLenSequenceFeature
 from .lists import VarLenFeature as VarLenFeature
@@ -23,17 +19,26 @@ from .steps import AsStored as AsStored
 from .steps import FeatureList as FeatureList
 
 if TYPE_CHECKING:
+    from .encoded import Encoded as Encoded
+    from .encoded import RawFeature as RawFeature
+    from .encoded import RepeatedFeature as RepeatedFeature
+    from .encoded import TensorFeature as TensorFeature
     from .image import ImageFeature as ImageFeature
     from .nested import RaggedFeature as RaggedFeature
     from .nested import SparseFeature as SparseFeature
 else:
-    # These would be a fifth of every reader's import, so they load on first use.
-    _HOMES = {"ImageFeature": ".image", "RaggedFeature": ".nested", "SparseFeature": ".nested"}
+    # These would be a quarter of every reader's import, so they load on first use.
+    _HOMES = {
+        **dict.fromkeys(["Encoded", "RawFeature", "RepeatedFeature", "TensorFeature"], ".encoded"),
+        **dict.fromkeys(["RaggedFeature", "SparseFeature"], ".nested"),
+        "ImageFeature": ".image",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(_HOMES[name], __name__), name)
+        kind = getattr(importlib.import_module(_HOMES[name], __name__), name)
+        return globals().setdefault(name, kind)
 
 
 Features = Mapping[str, Any] | Sequence[str] | None

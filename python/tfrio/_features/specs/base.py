@@ -212,5 +212,24 @@ class Listed(Feature):
             )
 
 
+class Wrapper(Feature):
+    """Any number of `spec` in a record."""
+
+    spec: Any
+
+    @property
+    def _item(self) -> Feature:
+        item: Feature = self.spec._item
+        return item
+
+    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
+        return self.spec._finish(column, single, budget)
+
+    @property
+    def _splits_exactly(self) -> bool:
+        """A record's list of arrays is no list in a batch."""
+        return not self.spec._has_open_dtype and self.spec is self._item
+
+
 def stores(parts: Sequence[Stored]) -> str:
     return "The record stores " + ", ".join(f"{part.amount} in {part.key!r}" for part in parts)

@@ -23,7 +23,7 @@ from ..dtypes import (
     shape_of,
 )
 from ..forms import Budget, Described, Field, Lowered, of_list, outer_row
-from .base import Feature
+from .base import Feature, Wrapper
 
 
 class Encoded(Feature):
@@ -245,25 +245,6 @@ class RawFeature(_Packed):
         if any(size % self.dtype.itemsize for size in sizes):
             return None
         return replace(self, shape=[min(sizes) // self.dtype.itemsize if len(sizes) == 1 else -1])
-
-
-class Wrapper(Feature):
-    """Any number of `spec` in a record."""
-
-    spec: Any
-
-    @property
-    def _item(self) -> Feature:
-        item: Feature = self.spec._item
-        return item
-
-    def _finish(self, column: Any, single: bool, budget: Budget) -> Any:
-        return self.spec._finish(column, single, budget)
-
-    @property
-    def _splits_exactly(self) -> bool:
-        """A record's list of arrays is no list in a batch."""
-        return not self.spec._has_open_dtype and self.spec is self._item
 
 
 @dataclass(frozen=True, eq=False, repr=False)

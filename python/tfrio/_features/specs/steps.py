@@ -7,8 +7,7 @@ from typing import Any
 
 from ..columns import unnest
 from ..forms import Described, Field, Lowered
-from .base import Feature
-from .encoded import Wrapper
+from .base import Feature, Wrapper
 from .lists import lower_flat
 
 
