@@ -93,6 +93,16 @@ def test_many_records_cost_one_download(s3):
     assert sum(s3.bytes_sent().values()) < 1.1 * sum(map(len, files.values()))
 
 
+def test_a_loader_over_most_records_fetches_whole_files_at_once(s3):
+    _, records = put_indexed(s3, 2, 2000, 100)
+    reader = open_reader(s3)
+    most, few = reader.split([0.99, 0.01])
+    assert next(iter(tfrio.Loader(few, 2, threads=1, prefetch=1))) == few.read([0, 1])
+    assert not Cache().entries()
+    assert next(iter(tfrio.Loader(most, 2, threads=1))) == [records[i] for i in most.indices[:2]]
+    assert len(Cache().entries()) == 1
+
+
 def test_compressed_files_have_len_from_the_index_and_are_fetched_when_read(s3):
     files, records = put_indexed(s3, 4, 100, 1000, "gzip")
     Cache().clear()

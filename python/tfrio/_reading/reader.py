@@ -121,7 +121,8 @@ class Reader(Dataset, Generic[Item, Batch]):
         return self._batched(jobs, threads if threads > 1 else 0, size if drop_last else 0)
 
     def _read_ahead(self, batches: Iterable[Int64s], threads: int, prefetch: int) -> Guarded[Batch]:
-        is_whole = self._part is None
+        # A view of most records, such as a training split, will need its files whole too.
+        is_whole = self._part is None or 2 * len(self._part) > sum(self._shards.counts())
         records = batches if self._part is None else map(self._part.at, batches)
         plan, ahead = self._batch_plan(), max(prefetch, 1)
         jobs = selection_jobs(self._shards, records, plan, max(threads, 1), ahead, is_whole)
