@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr ptrdiff_t kPagesAhead = 32;
-constexpr ptrdiff_t kPagesAtOnce = 32;
+constexpr ptrdiff_t kPagesAtOnce = 64;
 constexpr size_t kPrefetchBytes = 4096;  // kept in flight ahead of the record at hand
 // From this size, the checksum's own fetches keep up with a record.
 constexpr size_t kLongRecord = 2048;
