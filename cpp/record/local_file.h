@@ -33,8 +33,7 @@ class LocalFile {
   // Has the kernel start on what was missed in the mapping, and does not wait.
   void request(Extent missed) const;
   // Reads on from where the last call stopped, if the file fits in memory and that costs less than
-  // its misses, with so many `more`. No part is read twice, so a wrong guess costs one pass at
-  // most.
+  // its misses, with so many `more`. A wrong guess costs one pass at most.
   void load_until(std::chrono::steady_clock::time_point deadline, uint64_t more) const;
   // Counts reads that had to wait for the device.
   void add_misses(uint64_t count) const { misses_ += count; }
