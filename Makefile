@@ -11,7 +11,9 @@ INSTALL = $(@D)/bin/python $(PIP) install --no-compile
 WHEEL = .venvs/build/bin/python $(PIP) wheel --no-deps --no-build-isolation \
 	--config-settings=build-dir=build/core
 FLOOR_TESTS := $(addprefix tests/,storage writing reading features cli images loader \
-	integrations/arrow integrations/ray integrations/text integrations/torch)
+	integrations/arrow integrations/text integrations/torch)
+FLOORS = sed -n '/^dependencies/,/^.project.scripts/p' pyproject.toml | grep -oE '[^"]+>=[0-9.]+' | \
+	sed 's/>=/==/' | sort -u
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-python test-races test-browser test-floors test-without-jpeg test-trainers
@@ -38,9 +40,10 @@ test-without-jpeg: .venvs/test/tfrio
 		tests/images/test_pixels.py tests/images/test_bad_input.py tests/images/test_formats.py
 
 # With the oldest version of each dependency that pyproject.toml allows. It needs Python 3.10 or 3.11.
-test-floors: .venvs/floors/tfrio
+test-floors: .venvs/floors/tfrio .venvs/floors-ray/tfrio
 	.ci/install-seaweedfs
 	.venvs/floors/bin/python -m pytest $(or $(ARGS),$(FLOOR_TESTS))
+	$(if $(ARGS),,.venvs/floors-ray/bin/python -m pytest tests/integrations/ray)
 
 # These two take another Python: make test-races PYTHON=python3.14t
 test-python:
@@ -78,8 +81,12 @@ clean:
 	@touch $@
 
 .venvs/floors/requirements: .venvs/floors/pyvenv.cfg requirements/floors.txt pyproject.toml
-	$(INSTALL) -r requirements/floors.txt \
-		$$(sed -n '/^dependencies/,/^.project.scripts/p' pyproject.toml | grep -oE '[^"]+>=[0-9.]+' | sed 's/>=/==/' | sort -u)
+	$(INSTALL) -r requirements/floors.txt $$($(FLOORS) | grep -v ^ray)
+	@touch $@
+
+# Ray's floor needs a later PyArrow than ours.
+.venvs/floors-ray/requirements: .venvs/floors-ray/pyvenv.cfg requirements/floors.txt pyproject.toml
+	$(INSTALL) -r requirements/floors.txt $$($(FLOORS) | grep -E '^(ray|numpy|pillow)')
 	@touch $@
 
 .venvs/%/requirements: .venvs/%/pyvenv.cfg requirements/%.txt
