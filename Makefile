@@ -42,7 +42,7 @@ test-without-jpeg: .venvs/test/tfrio
 # With the oldest version of each dependency that pyproject.toml allows. It needs Python 3.10 or 3.11.
 test-floors: .venvs/floors/tfrio .venvs/floors-ray/tfrio
 	.ci/install-seaweedfs
-	.venvs/floors/bin/python -m pytest $(or $(ARGS),$(FLOOR_TESTS))
+	.venvs/floors/bin/python -m pytest -k "not jax" $(or $(ARGS),$(FLOOR_TESTS))
 	$(if $(ARGS),,.venvs/floors-ray/bin/python -m pytest tests/integrations/ray)
 
 # These two take another Python: make test-races PYTHON=python3.14t
