@@ -86,7 +86,7 @@ clean:
 
 # Ray's floor needs a later PyArrow than ours.
 .venvs/floors-ray/requirements: .venvs/floors-ray/pyvenv.cfg requirements/floors.txt pyproject.toml
-	$(INSTALL) -r requirements/floors.txt $$($(FLOORS) | grep -E '^(ray|numpy|pillow)')
+	$(INSTALL) -r requirements/floors.txt $$($(FLOORS) | grep -E '^(ray|pillow|aiohttp)')
 	@touch $@
 
 .venvs/%/requirements: .venvs/%/pyvenv.cfg requirements/%.txt

@@ -75,6 +75,8 @@ class _SelectionFeed:
 
     def _look_ahead(self, most_batches: int) -> None:
         for _ in range(min(_BATCHES_A_STEP, most_batches - len(self._coming))):
+            if 0 < self._shards.files_lacking <= len(self._wanted):  # No other could turn up.
+                return
             try:
                 records = None if self._failure else next(self._batches, None)
             except Exception as error:  # It is raised in its turn.

@@ -167,6 +167,10 @@ class Shards:
         return len(self._attached) == len(self.files.sources) and not self._releases_copies
 
     @property
+    def files_lacking(self) -> int:
+        return len(self.files.sources) - len(self._attached)
+
+    @property
     def uses_cache(self) -> bool:
         return bool(self._copied)
 

@@ -99,6 +99,7 @@ class Source:
 
 class LocalFile(Source):
     local_path: str
+    _real_path: str | None = None
     _seen: tuple[int, int, int] | None = None  # The size, the time and the tail's checksum.
 
     def __init__(self, path: str, inode: tuple[int, int] | None = None) -> None:
@@ -113,7 +114,9 @@ class LocalFile(Source):
         return _version_of(self.status())
 
     def identity(self) -> str:
-        return os.path.realpath(self.local_path)
+        # The cache asks several times for each file. If a link is changed, `version` differs.
+        self._real_path = self._real_path or os.path.realpath(self.local_path)
+        return self._real_path
 
     def read_range(self, offset: int, size: int) -> bytes:
         return self.read_ranges([(offset, size)])[0]
